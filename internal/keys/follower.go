@@ -20,6 +20,8 @@ const (
 	followerPatience = 2 * time.Second
 )
 
+var errBehind = errors.New("the stream is still being read")
+
 // follower keeps up with one stream, for all the handlers of a process.
 type follower struct {
 	wake chan struct{}
@@ -45,25 +47,41 @@ func (k *Keys) HasEnded(ctx context.Context, c Claim) (bool, error) {
 	// While it is in trouble, nobody waits: that would hold up other messages.
 	stale := time.Since(f.fresh) >= lease || f.commits != k.commits.Load()
 	for ; stale && f.trouble == nil && err == nil; stale = f.fresh.IsZero() { // again if it has started over
-		caughtUp := f.next
-		select {
-		case f.wake <- struct{}{}:
-		default:
-		}
-		f.mu.Unlock()
-		select {
-		case <-caughtUp:
-		case <-ctx.Done():
-			err = ctx.Err()
-		case <-k.ctx.Done():
-			err = driver.ErrClosed
-		}
-		f.mu.Lock()
+		err = f.await(ctx, k.ctx.Done())
 	}
 	if f.state.hasEnded([]byte(c.Key), c.Token) {
 		return true, nil
 	}
 	return false, cmp.Or(err, f.trouble)
+}
+
+// await asks for a catch-up, and gives up the lock while it waits. One that takes
+// long, as the first does on a long stream, counts as trouble until it ends.
+func (f *follower) await(ctx context.Context, closed <-chan struct{}) (err error) {
+	caughtUp := f.next
+	select {
+	case f.wake <- struct{}{}:
+	default:
+	}
+	f.mu.Unlock()
+	select {
+	case <-caughtUp:
+	case <-time.After(followerPatience):
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-closed:
+		err = driver.ErrClosed
+	}
+	f.mu.Lock()
+
+	select {
+	case <-caughtUp:
+	default:
+		if err == nil {
+			f.trouble = cmp.Or(f.trouble, errBehind)
+		}
+	}
+	return err
 }
 
 // KnownToHaveEnded is HasEnded by what has been read so far. It costs nothing, but
@@ -151,7 +169,6 @@ func (f *follower) catchUp(ctx context.Context, r *reader) error {
 	done, began, commits := f.next, time.Now(), r.keys.commits.Load()
 	f.next = make(chan struct{})
 	f.mu.Unlock()
-	defer close(done)
 
 	err := r.catchUp(ctx, followerPatience)
 	if errors.Is(err, driver.ErrNoQueue) { // deleted, so what is known is all there is
@@ -163,5 +180,6 @@ func (f *follower) catchUp(ctx context.Context, r *reader) error {
 	if f.trouble = err; err == nil {
 		f.fresh, f.commits = began, commits
 	}
+	close(done) // under the lock, or a caller could call it trouble after it has ended
 	return err
 }

@@ -1,13 +1,17 @@
 package keys
 
 import (
+	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/millpond-mq/millpond/internal/driver"
+	"github.com/millpond-mq/millpond/internal/topology"
 )
 
 type noReceipt struct{}
@@ -35,4 +39,73 @@ func TestReadingAStreamAgainDoesNotLetAForgottenCancelEndALaterPublish(t *testin
 		assert.True(t, f.state.hasEnded(key, 1))
 		assert.False(t, f.state.hasEnded(key, 3))
 	}
+}
+
+// slowStream is a driver with one stream, whose records the test hands over.
+type slowStream struct {
+	driver.Driver
+	written chan []byte
+	reader  slowReader
+}
+
+type slowReader struct {
+	driver.Receiver
+	deliveries chan *driver.Delivery
+}
+
+func (slowStream) Inspect(context.Context, string) (driver.QueueState, error) {
+	return driver.QueueState{}, nil
+}
+
+func (s slowStream) Send(_ context.Context, batch []driver.Outgoing) []error {
+	s.written <- batch[0].Message.Body
+	return []error{nil}
+}
+
+func (s slowStream) Receive(context.Context, topology.Inbox, driver.Window) (driver.Receiver, error) {
+	return s.reader, nil
+}
+
+func (r slowReader) Deliveries() <-chan *driver.Delivery { return r.deliveries }
+func (slowReader) Close()                                {}
+
+func (r slowReader) hand(body []byte) {
+	r.deliveries <- &driver.Delivery{Message: amqp.Delivery{Body: body}, Receipt: noReceipt{}}
+}
+
+func TestNobodyWaitsForAllOfALongStream(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stream := slowStream{written: make(chan []byte, 8), reader: slowReader{deliveries: make(chan *driver.Delivery)}}
+		k := New(stream, "millpond", time.Hour)
+		defer k.Close()
+		claim, err := k.Claim("orders", "key", time.Now())
+		require.NoError(t, err)
+
+		go func() {
+			for range 60 {
+				time.Sleep(time.Second)
+				stream.reader.hand(nil)
+			}
+			for {
+				select {
+				case marker := <-stream.written:
+					stream.reader.hand(marker)
+				case <-t.Context().Done():
+					return
+				}
+			}
+		}()
+
+		start := time.Now()
+		for range 3 {
+			_, err = k.HasEnded(t.Context(), claim)
+			require.ErrorIs(t, err, errBehind)
+		}
+		assert.Equal(t, followerPatience, time.Since(start), "only the first caller waits")
+
+		time.Sleep(time.Minute)
+		ended, err := k.HasEnded(t.Context(), claim)
+		require.NoError(t, err)
+		assert.False(t, ended)
+	})
 }
