@@ -88,20 +88,40 @@ func (c cluster) probe(timeout time.Duration) error {
 		if _, err := ch.QueueDeclare(queue, true, false, false, false, amqp.Table{"x-queue-type": "quorum"}); err != nil {
 			return err
 		}
-		if err := ch.Confirm(false); err != nil {
+		return confirmEmpty(ch, queue)
+	})
+}
+
+// probeStream is probe for the stream of keys, which takes an empty message for no record.
+func (c cluster) probeStream(timeout time.Duration, stream string) error {
+	return c.up().withChannel(timeout, func(ch *amqp.Channel) error { return confirmEmpty(ch, stream) })
+}
+
+func confirmEmpty(ch *amqp.Channel, queue string) error {
+	if err := ch.Confirm(false); err != nil {
+		return err
+	}
+	for range 2 { // an alarm lets a connection's first message through
+		confirm, err := ch.PublishWithDeferredConfirm("", queue, false, false, amqp.Publishing{})
+		if err != nil {
 			return err
 		}
-		for range 2 { // an alarm lets a connection's first message through
-			confirm, err := ch.PublishWithDeferredConfirm("", queue, false, false, amqp.Publishing{})
-			if err != nil {
-				return err
-			}
-			if !confirm.Wait() {
-				return errors.New("the probe was not confirmed")
-			}
+		if !confirm.Wait() {
+			return errors.New("the probe was not confirmed")
 		}
-		return nil
-	})
+	}
+	return nil
+}
+
+// keyStream names the one stream of the trial.
+func (c cluster) keyStream() (string, error) {
+	queues, err := c.up().api.ListQueuesIn(vhost)
+	for i := range queues {
+		if queues[i].Type == "stream" {
+			return queues[i].Name, nil
+		}
+	}
+	return "", errors.Join(errors.New("found no stream of keys"), err)
 }
 
 // checkReplicas wants each queue on every node, and each node to lead half its share.

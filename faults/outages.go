@@ -58,9 +58,14 @@ func loseNode(name string, choose func(*trial) (*node, error), lose func(*trial,
 func kill(_ *trial, n *node) error { return n.signal("KILL") }
 func thaw(n *node) error           { return n.signal("CONT") }
 
-// freeze returns once the others have given the node up. Until then they confirm
-// messages, but hold due ones back, so the probe alone would be too hopeful.
+// freeze returns once the others have given the node up, and a bare client can
+// write to the stream of keys, which moves later still. Until then the probe is
+// confirmed, but due and keyed messages are held back.
 func freeze(t *trial, frozen *node) error {
+	stream, err := t.cluster.keyStream()
+	if err != nil {
+		return err
+	}
 	givenUp := func(n *node) int { return strings.Count(n.log(), "node "+frozen.name+" down") }
 	before := map[*node]int{}
 	for _, n := range t.cluster {
@@ -70,7 +75,8 @@ func freeze(t *trial, frozen *node) error {
 		return err
 	}
 	return t.await("the cluster to give up "+frozen.name, 3*time.Minute, func() bool {
-		return !slices.ContainsFunc(t.cluster, func(n *node) bool { return n != frozen && givenUp(n) == before[n] })
+		return !slices.ContainsFunc(t.cluster, func(n *node) bool { return n != frozen && givenUp(n) == before[n] }) &&
+			t.cluster.probeStream(time.Second, stream) == nil
 	})
 }
 

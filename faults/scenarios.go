@@ -42,7 +42,7 @@ func scenarios() []scenario {
 		},
 		{
 			name: "restarts", about: "the broker killed, and stopped cleanly",
-			faults: restarts, long: size{rounds: 6, rate: 1600, messages: 120_000},
+			faults: restarts, long: size{rounds: 6, rate: 1000, messages: 100_000},
 		},
 		{
 			name: "mnesia-unicode", about: "the same on 3.13.7, with six handlers on a non-ASCII topic and 3,000 unrelated bindings",
@@ -62,7 +62,7 @@ func scenarios() []scenario {
 		{
 			name: "crashes", about: "the consumer killed in a handler, before its retry and before its ack; the publisher in mid-batch",
 			proxied: true, faults: []fault{killConsumer, killBeforeRetry, killBeforeAck, killPublisher},
-			long: size{rounds: 10, rate: 2400, messages: 440_000},
+			long: size{rounds: 10, rate: 1400, messages: 400_000},
 		},
 		{
 			name: "deleted-queues", about: "the virtual host, a handler's queue, its dead letters and a wait queue deleted",
@@ -73,7 +73,7 @@ func scenarios() []scenario {
 		{
 			name: "network", about: "connections cut, stalled and half-open",
 			proxied: true, faults: []fault{cutConnections, stallConnections, halfOpenConnections},
-			long: size{rounds: 5, rate: 2400, messages: 220_000},
+			long: size{rounds: 5, rate: 1200, messages: 220_000},
 		},
 		{
 			name: "deleted-exchanges", about: "the topic's exchange and those of the wheel deleted",
@@ -86,7 +86,7 @@ func scenarios() []scenario {
 		},
 		{
 			name: "alarms", about: "memory and disk alarms",
-			faults: []fault{memoryAlarm, diskAlarm}, long: size{rounds: 3, rate: 2000, messages: 80_000},
+			faults: []fault{memoryAlarm, diskAlarm}, long: size{rounds: 3, rate: 1400, messages: 140_000},
 		},
 		{
 			name: "watermill-amqp", about: "watermill-amqp's durable Pub/Sub through the broker kill, for comparison", longOnly: true,
