@@ -17,10 +17,11 @@ const shrink = 1000
 
 // capacity searches between two rates for the highest at which 99% of messages
 // are within the tolerance. Each step has a virtual host of its own.
-func capacity(d dialer, low, high float64) func(*trial) {
+func (p pacing) capacity(d dialer, low, high float64) func(*trial) {
 	return func(t *trial) {
 		holds := func(rate float64) bool {
-			work := pacing{rate: rate, length: 5 * time.Second, longest: 90 * time.Minute / shrink, step: time.Millisecond}
+			work := p
+			work.rate, work.length = rate, 5*time.Second
 			got, err := t.try(t.ctx, work.holding(d))
 			t.check(err)
 			return got[throughput] > 0

@@ -23,14 +23,14 @@ func (c consuming) of(messages int) consuming {
 	return c
 }
 
-// on reports the throughput and the allocations. The clock starts before the
+// on reports the throughput and the costs. The clock starts before the
 // client consumes. With many topics that would measure starting, so there it
 // starts when all handlers have, and none runs before.
 func (c consuming) on(d dialer) func(*trial) {
 	return func(t *trial) {
 		client, topics := d.dial(t), topicNames(max(c.topics, 1))
 		y := c.fill(t, client, topics...)
-		reportAllocations := t.countAllocations()
+		reportCosts := t.countCosts()
 		start, started := time.Now(), make(chan struct{})
 		client.consume(func(msg *message.Message) error {
 			<-started
@@ -44,7 +44,7 @@ func (c consuming) on(d dialer) func(*trial) {
 		}
 		close(started)
 		t.readings[throughput] = perSecond(len(y.entries), y.wait().Sub(start))
-		reportAllocations(len(y.entries))
+		reportCosts(len(y.entries))
 	}
 }
 

@@ -17,8 +17,6 @@ var (
 	throughput    = figure{name: "messages", unit: "/s"}
 	lateness      = figure{name: "p99 lateness", unit: " ms", cost: true}
 	worstLateness = figure{name: "worst lateness", unit: " ms", cost: true}
-	allocations   = figure{name: "allocations a message", cost: true}
-	allocated     = figure{name: "allocated a message", unit: " B", cost: true}
 )
 
 type readings map[figure]float64

@@ -33,9 +33,10 @@ func headline() []measurement {
 	wholeSeconds := pacing{rate: 4000, length: 10 * time.Second, longest: 8 * time.Second, step: time.Second}
 	retrying := millpond{config: router.Config{Concurrency: 64, Retry: middleware.Schedule(time.Second)}, waits: time.Second}
 
+	hours := pacing{longest: 90 * time.Minute / shrink, step: time.Millisecond}
 	mixed := versus("headline/capacity", "Highest rate of mixed delays with p99 under 250 ms late",
-		contender{us, capacity(shrunken{wide}, 2000, 10_000)},
-		contender{binaryLadder, capacity(bare{ladder{time.Millisecond}}, 800, 4000)}).aim(4)
+		contender{us, hours.capacity(shrunken{wide}, 2000, 10_000)},
+		contender{binaryLadder, hours.capacity(bare{ladder{time.Millisecond}}, 800, 4000)}).aim(4)
 	mixed.note = "Delays of 1 s to 90 min, with the second shrunk to 1 ms in both designs: for millpond by policies on " +
 		"its wait queues. The search is to within 11%. " + declaredBeforehand
 
@@ -64,24 +65,6 @@ func headline() []measurement {
 			contender{retryMiddleware, backlog(30).failing(sleepingRetry(1))},
 			contender{ownRate, backlog(40_000).on(wide)},
 			contender{retryMiddleware + ", 64 subscribers", backlog(1500).failing(sleepingRetry(64))}).aim(100, 0.7),
-	}
-}
-
-// limits compares with the least that a client can do.
-func limits() []measurement {
-	batches := publishing{callers: 1, batch: 100, cargo: usualCargo()}
-	singles := publishing{callers: 64, batch: 1, cargo: usualCargo()}
-	delayed := batches
-	delayed.delay = time.Hour
-	return []measurement{
-		versus("limits/publish", "Publish to a plain queue, batches of 100",
-			contender{us, batches.on(millpond{})}, contender{bareClientName, batches.on(bare{})}).aim(0.85),
-		versus("limits/publish-64", "Publish to a plain queue, 64 callers",
-			contender{us, singles.on(millpond{})}, contender{bareClientName, singles.on(bare{})}).aim(0.85),
-		versus("limits/delay", "Publish with a delay, against one TTL queue",
-			contender{us, delayed.on(millpond{})}, contender{bareClientName, delayed.on(bare{oneQueue{time.Hour}})}).aim(0.85),
-		versus("limits/consume", "Consume a plain queue",
-			contender{us, backlog(60_000).on(wide)}, contender{bareClientName, backlog(60_000).on(bare{})}).aim(0.85),
 	}
 }
 

@@ -69,7 +69,7 @@ func main() {
 }
 
 func catalogue() []measurement {
-	return slices.Concat(headline(), limits(), width(), features(), keys(), scale(), operating())
+	return slices.Concat(headline(), limits(), costs(), width(), features(), keys(), scale(), operating())
 }
 
 func run(ctx context.Context, s *server, o options, out io.Writer) error {

@@ -36,17 +36,17 @@ func operating() []measurement {
 			title:      "List, then replay, 100,000 dead letters",
 			note:       "Client memory is all that the Go runtime holds.",
 			figures:    []figure{listingTime, replayRate, peakMemory},
-			contenders: []contender{{us, deadLetters{count: 100_000, replay: true}.run}},
+			contenders: []contender{{us, deadLetters(100_000)}},
 			targets:    []target{atMost(5, listingTime), between(5000, math.Inf(1), replayRate), atMost(100, peakMemory)},
 		},
 		measurement{
 			name:    "dlq/1m",
-			title:   "List 1,000,000 dead letters",
+			title:   "List, then replay, 1,000,000 dead letters",
 			note:    "Time grows in proportion if the rate is that of a tenth as many.",
-			figures: []figure{listingRate, peakMemory},
+			figures: []figure{listingRate, replayRate, peakMemory},
 			contenders: []contender{
-				{us, deadLetters{count: 1_000_000}.run},
-				{"100,000 letters", deadLetters{count: 100_000}.run},
+				{us, deadLetters(1_000_000)},
+				{"100,000 letters", deadLetters(100_000)},
 			},
 		}.aim(0.8),
 	}
@@ -68,14 +68,12 @@ func (i instrumented) dial(t *trial) client {
 	return c
 }
 
-// deadLetters lists a dead-letter queue, and may then replay it.
-type deadLetters struct {
-	count  int
-	replay bool
+// deadLetters lists a dead-letter queue of so many, and then replays it.
+func deadLetters(count int) func(*trial) {
+	return func(t *trial) { listAndReplay(t, t.count(count)) }
 }
 
-func (d deadLetters) run(t *trial) {
-	n := t.count(d.count)
+func listAndReplay(t *trial, n int) {
 	parkLetters(t, n)
 	letters := dlq.Open(millpond{}.connect(t).broker, queueOf(topic))
 	defer watchMemory(t)()
@@ -91,14 +89,12 @@ func (d deadLetters) run(t *trial) {
 		t.check(fmt.Errorf("listed %d of %d letters", listed, n))
 	}
 
-	if d.replay {
-		start = time.Now()
-		_, err := letters.Replay(t.ctx, dlq.Filter{All: true})
-		t.check(err)
-		t.readings[replayRate] = perSecond(n, time.Since(start))
-		t.await("replayed letters", func() int { return n - t.depth(queueOf(topic)) })
-		t.await("acks of replayed letters", func() int { return t.depth(letters.Name()) })
-	}
+	start = time.Now()
+	_, err := letters.Replay(t.ctx, dlq.Filter{All: true})
+	t.check(err)
+	t.readings[replayRate] = perSecond(n, time.Since(start))
+	t.await("replayed letters", func() int { return n - t.depth(queueOf(topic)) })
+	t.await("acks of replayed letters", func() int { return t.depth(letters.Name()) })
 }
 
 // parkLetters has a handler fail n times, so that the letters have all their headers.

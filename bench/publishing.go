@@ -22,7 +22,7 @@ type publishing struct {
 	delay          time.Duration // longer than the trial, if any
 }
 
-// on reports the throughput and the allocations.
+// on reports the throughput and the costs.
 func (p publishing) on(d dialer) func(*trial) {
 	return func(t *trial) {
 		c := d.dial(t)
@@ -36,7 +36,7 @@ func (p publishing) on(d dialer) func(*trial) {
 		}
 
 		var batches atomic.Int64
-		reportAllocations := t.countAllocations()
+		reportCosts := t.countCosts()
 		start := time.Now()
 		t.parallel(p.callers, func() {
 			for more := true; more; more = time.Since(start) < t.span(publishingTime) {
@@ -46,7 +46,7 @@ func (p publishing) on(d dialer) func(*trial) {
 		})
 		n := int(batches.Load()) * p.batch
 		t.readings[throughput] = perSecond(n, time.Since(start))
-		reportAllocations(n)
+		reportCosts(n)
 		t.expectStored(len(topics) + n)
 	}
 }

@@ -93,6 +93,9 @@ func (r result) printRows(out io.Writer) {
 }
 
 func (s samples) describe(f figure) string {
+	if len(s) == 1 {
+		return f.format(s[0])
+	}
 	low, high := slices.Min(s), slices.Max(s)
 	dash := "–"
 	if low < 0 {

@@ -5,7 +5,6 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-	"syscall"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -20,11 +19,6 @@ var (
 )
 
 func scale() []measurement {
-	costs := func(m measurement) measurement {
-		m.figures = []figure{allocations, allocated}
-		return m
-	}
-	hundreds := publishing{callers: 1, batch: 100, cargo: usualCargo()}
 	return []measurement{
 		{
 			name: "scale/million", title: "1,000,000 waiting messages",
@@ -33,9 +27,6 @@ func scale() []measurement {
 			contenders: []contender{{us, million}},
 			targets:    []target{atMost(64, lateMemory), between(80, math.Inf(1), lastToFirst), atMost(50, lateness)},
 		},
-		costs(versus("scale/publish-allocations", "Publish, batches of 100", contender{us, hundreds.on(millpond{})},
-			contender{watermillLib, hundreds.on(stock{})}, contender{bareClientName, hundreds.on(bare{})})),
-		costs(versusPrefetch("scale/consume-allocations", "Consume, with Watermill's router", backlog(20_000))),
 		{name: "scale/idle", title: "20 idle handlers", figures: []figure{idleCPU}, contenders: []contender{{us, idle}}},
 	}
 }
@@ -71,15 +62,10 @@ func million(t *trial) {
 
 func idle(t *trial) {
 	millpond{}.dial(t).consume(func(*message.Message) error { return nil }, topicNames(t.count(20))...)
-	used := func() time.Duration {
-		var usage syscall.Rusage
-		t.check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-	}
 	debug.FreeOSMemory() // or the scavenger would be at the last trial's
-	before, start := used(), time.Now()
+	before, start := t.processCPU(), time.Now()
 	t.sleep(t.span(8 * time.Second))
-	t.readings[idleCPU] = 100 * (used() - before).Seconds() / time.Since(start).Seconds()
+	t.readings[idleCPU] = 100 * (t.processCPU() - before) / time.Since(start).Seconds()
 }
 
 // heldMemory is what the Go runtime has taken from the system and not given back, in MiB.

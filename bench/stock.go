@@ -58,7 +58,8 @@ func (s stock) connect(t *trial) *stockClient {
 func (c *stockClient) declare(topic string) { c.t.check(c.subscriber.SubscribeInitialize(topic)) }
 
 func (c *stockClient) consume(h message.NoPublishHandlerFunc, topics ...string) {
-	c.route(func(r *message.Router) {
+	c.t.route(func(r *message.Router) {
+		r.AddMiddleware(c.middleware...)
 		for _, topic := range topics {
 			for i := range max(c.subscribers, 1) {
 				r.AddConsumerHandler(topic+"/"+strconv.Itoa(i), topic, c.subscriber, h)
@@ -67,17 +68,16 @@ func (c *stockClient) consume(h message.NoPublishHandlerFunc, topics ...string) 
 	})
 }
 
-// route starts a router with the handlers that add gives it.
-func (c *stockClient) route(add func(*message.Router)) {
+// route starts a plain Watermill router with the handlers that add gives it.
+func (t *trial) route(add func(*message.Router)) {
 	r, err := message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
-	c.t.check(err)
-	r.AddMiddleware(c.middleware...)
+	t.check(err)
 	add(r)
-	c.t.spawn(func() { c.t.check(r.Run(c.t.ctx)) })
+	t.spawn(func() { t.check(r.Run(t.ctx)) })
 	select {
 	case <-r.Running():
-		c.t.cleanup(r.Close)
-	case <-c.t.ctx.Done():
-		c.t.check(nil)
+		t.cleanup(r.Close)
+	case <-t.ctx.Done():
+		t.check(nil)
 	}
 }

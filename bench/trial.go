@@ -128,20 +128,3 @@ func (t *trial) await(what string, missing func() int) {
 		t.sleep(10 * time.Millisecond)
 	}
 }
-
-// countAllocations returns a function that reports those made since, by the
-// whole process, for each of n messages.
-func (t *trial) countAllocations() (report func(n int)) {
-	before := memStats()
-	return func(n int) {
-		after := memStats()
-		t.readings[allocations] = float64(after.Mallocs-before.Mallocs) / float64(n)
-		t.readings[allocated] = float64(after.TotalAlloc-before.TotalAlloc) / float64(n)
-	}
-}
-
-func memStats() *runtime.MemStats {
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return &stats
-}
