@@ -48,6 +48,13 @@ func errorsOf(parcels []*parcel) []error {
 
 func (p *parcel) waits() bool { return !p.Due.IsZero() }
 
+// left is the delay to plan for.
+func (p *parcel) left(now time.Time) time.Duration { return wheel.Left(p.Delay, p.Due.Sub(now)) }
+
+func (p *parcel) travelsLike(other *parcel, now time.Time) bool {
+	return p.To.Equal(other.To) && p.waits() == other.waits() && (!p.waits() || p.left(now) == other.left(now))
+}
+
 func (p *parcel) publish(ch *amqp.Channel) (err error) {
 	if p.waits() {
 		keys := make([]any, len(p.path.BCC))
@@ -80,7 +87,11 @@ func (d *Driver) route(ctx context.Context, parcels []*parcel) {
 	for round := range maxRounds {
 		ways, declaring, now := make([]way, len(parcels)), false, time.Now()
 		for i, p := range parcels {
-			if p.err == nil {
+			switch {
+			case p.err != nil:
+			case round == 0 && i > 0 && p.travelsLike(parcels[i-1], now): // as most of a batch does
+				ways[i], p.pending = ways[i-1], parcels[i-1].pending
+			default:
 				ways[i] = d.plan(p, now)
 				p.pending = d.prepare(ways[i].path, p.To.Recheck, round == 0)
 				declaring = declaring || len(p.pending) > 0
@@ -112,7 +123,7 @@ func (d *Driver) plan(p *parcel, now time.Time) way {
 		return way{path: p.To.Direct()}
 	}
 	w := p.way
-	if left := wheel.Left(p.Delay, p.Due.Sub(now)); !w.route.Shorten(left) {
+	if left := p.left(now); !w.route.Shorten(left) {
 		w.route = wheel.Plan(left, d.config.Resolution)
 		w.path = d.config.Prefix.Through(w.route.Hops, p.To)
 	}

@@ -23,6 +23,12 @@ type Address struct {
 // String is the address as a waiting message records it, such as "fanout:orders".
 func (a Address) String() string { return a.kind() + ":" + a.name() }
 
+// Equal reports whether messages to both addresses travel alike. An exchange is known by its name.
+func (a Address) Equal(b Address) bool {
+	return a.Exchange.Name == b.Exchange.Name && a.Exchange.Kind == b.Exchange.Kind &&
+		a.Queue == b.Queue && a.Key == b.Key && a.Drop == b.Drop && a.Recheck == b.Recheck
+}
+
 func (a Address) kind() string {
 	if a.Queue != "" {
 		return "queue"
