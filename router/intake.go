@@ -2,62 +2,119 @@ package router
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/millpond-mq/millpond/internal/driver"
 )
 
-// intake holds the prefetched deliveries until the handler is ready for them.
-// However busy that is, it moves two kinds to the isolation queue: suspects, and
-// those that would soon run into the broker's consumer timeout.
+// backlog holds the prefetched deliveries until the handler is ready for them.
+type backlog struct {
+	changed chan struct{}
+
+	mu   sync.Mutex
+	held []*driver.Delivery
+	look bool // the isolation queue may hold older ones
+}
+
+// change runs f under the lock, and wakes whoever waits in next.
+func (b *backlog) change(f func()) {
+	b.mu.Lock()
+	f()
+	b.mu.Unlock()
+	select {
+	case b.changed <- struct{}{}:
+	default:
+	}
+}
+
+// next waits for the oldest delivery. It returns nil when it is time to look in
+// the isolation queue, or to stop.
+func (b *backlog) next(stop <-chan struct{}) *driver.Delivery {
+	for {
+		if d, ok := b.pop(); ok {
+			return d
+		}
+		select {
+		case <-b.changed:
+		case <-stop:
+			return nil
+		}
+	}
+}
+
+func (b *backlog) pop() (d *driver.Delivery, ok bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.look || len(b.held) == 0 {
+		ok, b.look = b.look, false
+		return nil, ok
+	}
+	d, b.held[0], b.held = b.held[0], nil, b.held[1:]
+	return d, true
+}
+
+// intake fills the backlog. However busy the handler is, it moves two kinds to the
+// isolation queue: suspects, and those that would soon run into the broker's
+// consumer timeout.
 func (s *subscription) intake() {
 	var (
-		held     []*driver.Delivery
-		isolator = isolator{subscription: s}
-		maxHold  = (s.source.Broker.ConsumerTimeout - s.config.Timeout) * 2 / 3
-		look     = len(s.receiver.Isolated()) > 0 // what is there comes before the first delivery
+		b          = &s.backlog
+		deliveries = s.receiver.Deliveries()
+		isolator   = isolator{subscription: s}
+		maxHold    = (s.source.Broker.ConsumerTimeout - s.config.Timeout) * 2 / 3
+		overdue    <-chan time.Time // not nil while something may be held
 	)
-	var overdue <-chan time.Time // not nil while something may be held
-
-	for {
-		var (
-			backlog chan<- *driver.Delivery
-			next    *driver.Delivery
-		)
-		if look {
-			backlog = s.backlog
-		} else if len(held) > 0 {
-			backlog, next = s.backlog, held[0]
-		}
-
-		if overdue == nil && len(held) > 0 {
+	look := func() { b.look = true }
+	watch := func() {
+		if overdue == nil && len(b.held) > 0 {
 			overdue = time.After(max(maxHold/4, time.Millisecond))
 		}
-
+	}
+	receive := func(d *driver.Delivery) {
 		select {
-		case backlog <- next:
-			if next != nil {
-				held[0], held = nil, held[1:]
+		case <-s.receiver.Isolated(): // what is there is older
+			b.change(look)
+		default:
+		}
+		suspect := isSuspect(d) && isolator.move(d)
+		b.change(func() {
+			b.look = b.look || suspect
+			if len(b.held) >= s.config.Prefetch {
+				b.held = slices.DeleteFunc(b.held, func(d *driver.Delivery) bool { return d.Receipt.Lost() })
 			}
-			look = false
-		case d, open := <-s.receiver.Deliveries():
+			if !suspect {
+				b.held = append(b.held, d)
+			}
+			watch()
+		})
+	}
+
+	for {
+		select {
+		case d, open := <-deliveries:
 			if !open {
 				return
 			}
-			if len(held) >= s.config.Prefetch {
-				held = slices.DeleteFunc(held, func(d *driver.Delivery) bool { return d.Receipt.Lost() })
-			}
-			if isSuspect(d) && isolator.move(d) {
-				look = true
-			} else {
-				held = append(held, d)
+			receive(d)
+			for range len(deliveries) { // far cheaper than this select for each
+				select {
+				case d, open = <-deliveries:
+					if open {
+						receive(d)
+					}
+				default: // the receiver has dropped what it lost
+				}
 			}
 		case <-overdue:
-			if overdue = nil; len(held) > 0 && time.Since(held[0].Arrived) > maxHold {
-				held, look = slices.DeleteFunc(held, isolator.move), s.source.Inbox.Isolation != ""
-			}
+			b.change(func() { // the handler waits meanwhile, which keeps the order
+				if overdue = nil; len(b.held) > 0 && time.Since(b.held[0].Arrived) > maxHold {
+					b.held, b.look = slices.DeleteFunc(b.held, isolator.move), s.source.Inbox.Isolation != ""
+				}
+				watch()
+			})
 		case <-s.receiver.Isolated():
-			look = true
+			b.change(look)
 		case <-s.stopping.Done():
 			return
 		}

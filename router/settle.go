@@ -11,16 +11,29 @@ import (
 	"github.com/millpond-mq/millpond/internal/failure"
 )
 
-// settle waits for the handler's verdict and acts on it.
+// settle waits for the handler's verdict and acts on it. Failures have a function
+// of their own, so that a success fits a new goroutine's stack.
 func (s *subscription) settle(ctx context.Context, cancel func(), j job, msg *message.Message) {
 	acked := awaitVerdict(ctx, j.Attempt, msg)
 	end := ctx.Err()
 	cancel()
+	if !acked || end != nil {
+		s.settleFailure(j, msg, end)
+		return
+	}
+	j.End(nil)
+	j.delivery.Receipt.Ack()
+	s.breaker.succeeded()
+	s.free(j)
+	s.finish(j)
+}
 
+// settleFailure is for a message that was nacked, or whose context came to this end.
+func (s *subscription) settleFailure(j job, msg *message.Message, end error) {
 	err := end
 	if errors.Is(end, context.DeadlineExceeded) {
 		err = fmt.Errorf("the handler ran past its Timeout of %s: %w", s.config.Timeout, end)
-	} else if end == nil && !acked {
+	} else if end == nil {
 		err = j.Err()
 	}
 	j.End(err)
@@ -33,14 +46,9 @@ func (s *subscription) settle(ctx context.Context, cancel func(), j job, msg *me
 		s.unsettled.Go(func() { s.carry(j, decision) })
 		awaitVerdict(s.working, j.Attempt, msg)
 		s.free(j)
-	case end != nil, err != nil && s.stopping.Err() != nil && errors.Is(err, context.Canceled):
+	case end != nil, s.stopping.Err() != nil && errors.Is(err, context.Canceled):
 		s.free(j) // cut short by the shutdown, which spends no attempt
 		s.putBack(j)
-	case acked:
-		j.delivery.Receipt.Ack()
-		s.breaker.succeeded()
-		s.free(j)
-		s.finish(j)
 	default:
 		decision := s.decide(j, err)
 		s.free(j) // first, so that a blocked publish stalls no healthy message

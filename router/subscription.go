@@ -20,8 +20,7 @@ type subscription struct {
 	receiver driver.Receiver
 	config   Config
 
-	// backlog comes from the intake. Nil in it means: look in the isolation queue.
-	backlog  chan *driver.Delivery
+	backlog  backlog
 	isolated bool            // the isolation queue may hold more
 	fetched  map[fetchID]int // how often, from that queue
 	moving   sync.Mutex      // held while a message is put in that queue, or taken out
@@ -48,7 +47,7 @@ type job struct {
 func newSubscription(source *attempt.Source, receiver driver.Receiver, cfg Config) *subscription {
 	s := &subscription{
 		source: source, receiver: receiver, config: cfg,
-		backlog: make(chan *driver.Delivery),
+		backlog: backlog{changed: make(chan struct{}, 1)},
 		fetched: map[fetchID]int{},
 		out:     make(chan *message.Message),
 		slots:   make(chan struct{}, cfg.Concurrency),
@@ -115,20 +114,17 @@ func (s *subscription) take() (job, bool) {
 				return j, true
 			}
 		}
-		select {
-		case d := <-s.backlog:
-			if s.isolated = d == nil; s.isolated {
-				continue
-			}
-			j, _ := s.newJob(d, nil)
-			if j.IsKnownCancelled() && s.dropIfCancelled(j) { // before it costs a probe or a token
-				continue
-			}
-			s.pace()
-			j.leave = s.source.Broker.Floor.Share(s.stopping)
-			return j, j.leave != nil
-		case <-s.stopping.Done():
+		d := s.backlog.next(s.stopping.Done())
+		if s.isolated = d == nil; s.isolated {
+			continue
 		}
+		j, _ := s.newJob(d, nil)
+		if j.IsKnownCancelled() && s.dropIfCancelled(j) { // before it costs a probe or a token
+			continue
+		}
+		s.pace()
+		j.leave = s.source.Broker.Floor.Share(s.stopping)
+		return j, j.leave != nil
 	}
 	return job{}, false
 }

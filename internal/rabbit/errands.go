@@ -67,7 +67,6 @@ func (r *receiver) look(channel *amqp.Channel) {
 	if r.inbox.Isolation == "" {
 		return
 	}
-	r.looked = time.Now()
 	if state, _ := inspect(channel, r.inbox.Isolation); state.Ready > 0 { // an error closes the channel
 		signal(r.isolated)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,7 +27,6 @@ type receiver struct {
 	window driver.Window
 
 	deliveries chan *driver.Delivery
-	looked     time.Time // at the isolation queue
 	consuming  atomic.Bool
 	isolated   chan struct{}
 	errands    chan errand
@@ -133,6 +133,9 @@ func (r *receiver) consume(first bool, started func()) error {
 	if err != nil {
 		return err
 	}
+	var forwarding sync.WaitGroup
+	defer r.discard()
+	defer forwarding.Wait()
 	defer channel.Close()
 	reasons := channel.NotifyClose(make(chan *amqp.Error, 1))
 
@@ -150,9 +153,13 @@ func (r *receiver) consume(first bool, started func()) error {
 	started()
 
 	acks := newAcker(channel, r.window)
-	r.forward(incoming, acks)
+	ctx, ended := context.WithCancel(r.ctx)
+	forwarding.Go(func() {
+		defer ended()
+		r.forward(ctx, incoming, acks)
+	})
+	r.tend(ctx, acks)
 	acks.close()
-	r.discard()
 	if channel.IsClosed() {
 		return cmp.Or(<-reasons, amqp.ErrClosed)
 	}
@@ -161,8 +168,24 @@ func (r *receiver) consume(first bool, started func()) error {
 	return errors.New("the broker cancelled the consumer")
 }
 
-// forward passes deliveries on and acks back, until either side ends.
-func (r *receiver) forward(incoming <-chan amqp.Delivery, acks *acker) {
+// forward passes deliveries on. It has a goroutine to itself, since waiting for all
+// that tend waits for would be paid for each message.
+func (r *receiver) forward(ctx context.Context, incoming <-chan amqp.Delivery, acks *acker) {
+	looked := time.Now()
+	for m := range incoming {
+		if m.Redelivered && time.Since(looked) > time.Second { // another instance may have ended
+			r.ask(ctx, func(acks *acker) *driver.Delivery {
+				r.look(acks.channel)
+				return nil
+			})
+			looked = time.Now()
+		}
+		r.deliver(acks.delivery(m))
+	}
+}
+
+// tend makes all calls on the consumer's channel, acks above all, until the context ends.
+func (r *receiver) tend(ctx context.Context, acks *acker) {
 	d := r.driver
 	refresh := time.NewTicker(refreshEvery / 4)
 	defer refresh.Stop()
@@ -173,7 +196,7 @@ func (r *receiver) forward(incoming <-chan amqp.Delivery, acks *acker) {
 
 	for {
 		select {
-		case <-r.ctx.Done():
+		case <-ctx.Done():
 			return
 		case <-acks.full:
 			acks.flush(false)
@@ -187,14 +210,6 @@ func (r *receiver) forward(incoming <-chan amqp.Delivery, acks *acker) {
 		case <-refresh.C:
 			d.declarer.refresh(d.config.Prefix.Lifeline(r.inbox), refreshEvery)
 			d.declarer.refresh(d.config.Prefix.Inbox(r.inbox), inboxRefresh)
-		case m, open := <-incoming:
-			if !open {
-				return
-			}
-			if m.Redelivered && time.Since(r.looked) > time.Second { // another instance may have ended
-				r.look(acks.channel)
-			}
-			r.deliver(acks.delivery(m))
 		}
 	}
 }

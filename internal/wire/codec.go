@@ -84,7 +84,9 @@ func fill(property *string, value string) {
 func (c Codec) Decode(d amqp.Delivery) (*message.Message, error) {
 	d.Body = bytes.Clone(d.Body)
 	d.Priority = Priority(&d)
-	d.Headers = usersHeaders(d.Headers)
+	if _, onlyReads := c.Marshaler.(wamqp.DefaultMarshaler); !onlyReads || !isPlain(d.Headers) {
+		d.Headers = usersHeaders(d.Headers)
+	}
 
 	msg, err := c.unmarshal(d)
 	if err != nil && flatten(d.Headers) {
@@ -117,6 +119,16 @@ func (c Codec) unmarshal(d amqp.Delivery) (msg *message.Message, err error) {
 		err = errors.New("the marshaler returned no message")
 	}
 	return msg, err
+}
+
+// isPlain reports whether all headers are the user's, and text.
+func isPlain(headers amqp.Table) bool {
+	for name, value := range headers {
+		if _, text := value.(string); !text || isReserved(name) {
+			return false
+		}
+	}
+	return true
 }
 
 func usersHeaders(all amqp.Table) amqp.Table {
