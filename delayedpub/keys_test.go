@@ -12,9 +12,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/components/delay"
 	"github.com/ThreeDotsLabs/watermill/message"
 	rabbithole "github.com/michaelklishin/rabbit-hole/v3"
+	amqp091 "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -186,17 +188,35 @@ func TestKeyedMessagesWaitWhileTheirStreamCannotBeRead(t *testing.T) {
 	admin := testkit.New(t)
 	admin.Declare("h", "t", router.Config{})
 	admin.Publish("t", keyed("wanted", "a", 0), keyed("cancelled", "b", 0), delayedpub.Cancellation("b"), msg("no key"))
+	log := watermill.NewCaptureLogger()
 	service := testkit.On(t, admin.VHost, broker.Config{
-		URL: admin.Account(rabbithole.Permissions{Configure: ".*", Write: ".*", Read: `^(?!millpond\.keys)`}).String(),
+		URL:    admin.Account(rabbithole.Permissions{Configure: ".*", Write: ".*", Read: `^(?!millpond\.keys)`}).String(),
+		Logger: log,
 	})
 
 	calls := service.Listen("h", "t")
 	calls.AwaitUUID("no key")
 	admin.Publish("t", delayedpub.After(msg("meanwhile"), 1500*time.Millisecond))
 	assert.Equal(t, []string{"no key", "meanwhile"}, testkit.UUIDs(calls.AwaitUUID("meanwhile")))
+	require.NotEmpty(t, log.Captured()[watermill.ErrorLogLevel])
+	assert.ErrorContains(t, log.Captured()[watermill.ErrorLogLevel][0].Err, "ACCESS_REFUSED")
 
 	healthy := admin.Listen("h", "t")
 	assert.Equal(t, []int{1}, testkit.Attempts(healthy.AwaitUUID("wanted")))
+}
+
+func TestAForgedStreamNameSendsNothingToThatQueue(t *testing.T) {
+	t.Parallel()
+	env := testkit.New(t)
+	env.Declare("other", "elsewhere", router.Config{})
+	calls := env.Listen("h", "t")
+
+	require.NoError(t, env.Channel().Publish("t", "", false, false, amqp091.Publishing{MessageId: "forged", Headers: amqp091.Table{
+		"_millpond_key": "a", "_millpond_token": "1", "_millpond_key_stream": "elsewhere_other",
+	}}))
+
+	calls.AwaitUUID("forged")
+	assert.Zero(t, env.Depth("elsewhere_other"))
 }
 
 func TestADeletedStreamDropsNothingAndComesBack(t *testing.T) {

@@ -39,6 +39,12 @@ func (a *Attempt) CheckKey(ctx context.Context) (drop bool, wait *failure.Decisi
 		ended, err = broker.Keys.HasEnded(ctx, claim)
 	}
 	if err != nil {
+		if ctx.Err() == nil {
+			broker.Keys.Complaints.Do(func() {
+				broker.Logger.Error("Keyed messages wait until their stream is read", err,
+					watermill.LogFields{"queue": a.source.Inbox.Queue.Name, "stream": claim.Stream})
+			})
+		}
 		decision := a.Decide(failure.Snooze(unreadableDelay))
 		decision.Error = fmt.Sprintf("cannot tell whether it was cancelled: %v", err)
 		return false, &decision

@@ -55,33 +55,39 @@ func (k *Keys) HasEnded(ctx context.Context, c Claim) (bool, error) {
 	return false, cmp.Or(err, f.trouble)
 }
 
-// await asks for a catch-up, and gives up the lock while it waits. One that takes
-// long, as the first does on a long stream, counts as trouble until it ends.
+// await asks for a catch-up, and gives up the lock while it waits. Reading a long
+// stream from its start takes too long for that, and counts as trouble until it ends.
 func (f *follower) await(ctx context.Context, closed <-chan struct{}) (err error) {
 	caughtUp := f.next
 	select {
 	case f.wake <- struct{}{}:
 	default:
 	}
-	f.mu.Unlock()
-	select {
-	case <-caughtUp:
-	case <-time.After(followerPatience):
-	case <-ctx.Done():
-		err = ctx.Err()
-	case <-closed:
-		err = driver.ErrClosed
-	}
-	f.mu.Lock()
+	for {
+		f.mu.Unlock()
+		select {
+		case <-caughtUp:
+		case <-time.After(followerPatience):
+		case <-ctx.Done():
+			err = ctx.Err()
+		case <-closed:
+			err = driver.ErrClosed
+		}
+		f.mu.Lock()
 
-	select {
-	case <-caughtUp:
-	default:
-		if err == nil {
+		select {
+		case <-caughtUp:
+			return err
+		default:
+		}
+		if err != nil {
+			return err
+		}
+		if f.fresh.IsZero() {
 			f.trouble = cmp.Or(f.trouble, errBehind)
+			return nil
 		}
 	}
-	return err
 }
 
 // KnownToHaveEnded is HasEnded by what has been read so far. It costs nothing, but

@@ -73,7 +73,7 @@ func (r slowReader) hand(body []byte) {
 	r.deliveries <- &driver.Delivery{Message: amqp.Delivery{Body: body}, Receipt: noReceipt{}}
 }
 
-func TestNobodyWaitsForAllOfALongStream(t *testing.T) {
+func TestNobodyWaitsForAllOfALongStreamButASlowOneStarvesNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stream := slowStream{written: make(chan []byte, 8), reader: slowReader{deliveries: make(chan *driver.Delivery)}}
 		k := New(stream, "millpond", time.Hour)
@@ -82,13 +82,13 @@ func TestNobodyWaitsForAllOfALongStream(t *testing.T) {
 		require.NoError(t, err)
 
 		go func() {
-			for range 60 {
-				time.Sleep(time.Second)
-				stream.reader.hand(nil)
-			}
-			for {
+			for records := 60; ; records = 5 { // each later catch-up is slow too
 				select {
 				case marker := <-stream.written:
+					for range records {
+						time.Sleep(time.Second)
+						stream.reader.hand(nil)
+					}
 					stream.reader.hand(marker)
 				case <-t.Context().Done():
 					return

@@ -38,7 +38,8 @@ func (r *reader) catchUp(ctx context.Context, patience time.Duration) error {
 			if !open {
 				return driver.ErrClosed
 			}
-			if r.read(d) == own.token {
+			// What came before a lost delivery may have been dropped unread.
+			if r.read(d) == own.token && !d.Receipt.Lost() {
 				return nil
 			}
 			silence.Reset(patience)

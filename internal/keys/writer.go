@@ -12,6 +12,7 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/time/rate"
 
 	"github.com/millpond-mq/millpond/internal/driver"
 	"github.com/millpond-mq/millpond/internal/topology"
@@ -20,6 +21,9 @@ import (
 // Keys is one broker's access to its streams. Until a key is used it has no
 // stream and no goroutine.
 type Keys struct {
+	// Complaints spaces the log lines about streams that cannot be read.
+	Complaints rate.Sometimes
+
 	driver   driver.Driver
 	prefix   topology.Prefix
 	maxDelay time.Duration
@@ -37,6 +41,7 @@ type Keys struct {
 // New allows keyed delays up to maxDelay.
 func New(d driver.Driver, prefix topology.Prefix, maxDelay time.Duration) *Keys {
 	k := &Keys{driver: d, prefix: prefix, maxDelay: maxDelay, followers: map[string]*follower{}}
+	k.Complaints.Interval = 10 * time.Second
 	k.ctx, k.stop = context.WithCancel(context.Background())
 	return k
 }
