@@ -141,6 +141,22 @@ func TestLettersAreFilteredCountedAndGrouped(t *testing.T) {
 	assert.Equal(t, 1, first.Attempts)
 }
 
+func TestATopicIsMatchedByItsWholeName(t *testing.T) {
+	t.Parallel()
+	env := testkit.New(t)
+	for _, topic := range []string{"orders", "orders.due"} {
+		env.Publish(topic, delayedpub.After(msg(topic), time.Millisecond))
+	}
+	env.AwaitDepth("millpond.unrouted", 2)
+	q := dlq.Open(env.Broker, dlq.Unrouted)
+
+	n, err := q.Discard(t.Context(), dlq.Filter{Topic: "orders"})
+
+	require.NoError(t, err)
+	assert.Equal(t, 1, n)
+	assert.Equal(t, []string{"orders.due"}, uuids(list(t, q, dlq.Filter{})))
+}
+
 func TestAnEmptyFilterReplaysAndDiscardsNothing(t *testing.T) {
 	t.Parallel()
 	env := testkit.New(t)

@@ -16,6 +16,9 @@ type Filter struct {
 	UUIDs  []string
 	Reason middleware.Reason
 
+	// Topic is the whole name. The unrouted queue holds the messages of all topics.
+	Topic string
+
 	// Error is a part of the error's text, in any case.
 	Error string
 
@@ -23,6 +26,7 @@ type Filter struct {
 	Group string
 
 	// Since and Until bound the time of the last failure: from Since, and before Until.
+	// A letter that other software put there has no such time, and counts as the oldest.
 	Since, Until time.Time
 
 	// Metadata are keys with the values that they must have.
@@ -30,7 +34,7 @@ type Filter struct {
 }
 
 func (f Filter) isEmpty() bool {
-	return len(f.UUIDs) == 0 && f.Reason == "" && f.Error == "" && f.Group == "" &&
+	return len(f.UUIDs) == 0 && f.Reason == "" && f.Topic == "" && f.Error == "" && f.Group == "" &&
 		f.Since.IsZero() && f.Until.IsZero() && len(f.Metadata) == 0
 }
 
@@ -49,6 +53,7 @@ func (f Filter) compile() func(Letter) bool {
 		}
 		return (len(uuids) == 0 || uuids[l.Message.UUID]) &&
 			(f.Reason == "" || l.Reason == f.Reason) &&
+			(f.Topic == "" || l.Topic == f.Topic) &&
 			(text == "" || strings.Contains(strings.ToLower(l.Error), text)) &&
 			(f.Group == "" || patternOf(l.Error) == f.Group) &&
 			(f.Since.IsZero() || !l.LastFailure.Before(f.Since)) &&

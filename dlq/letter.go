@@ -1,6 +1,7 @@
 package dlq
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -43,7 +44,12 @@ func (q *Queue) read(d *driver.Delivery) Letter {
 		return q.readUnrouted(d)
 	}
 	attempt.CompleteLetter(q.broker, d)
-	f, _ := wire.FailureOf(&d.Message)
+	f, parked := wire.FailureOf(&d.Message)
+	if !parked { // a retry that came due after its handler was retired has these
+		history := wire.HistoryOf(&d.Message)
+		f.Attempts, f.LastFailure = history.Failures, wire.Due(&d.Message)
+		f.FirstFailure = cmp.Or(history.Since, f.LastFailure)
+	}
 	return Letter{
 		Message: q.broker.Layout.Codec.DecodeLetter(d.Message),
 		Reason:  f.Reason, Error: f.Error, Attempts: f.Attempts,

@@ -33,6 +33,7 @@ func registerFilter(cmd *cobra.Command, f *dlq.Filter) {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&f.UUIDs, "uuid", nil, "only letters with this `UUID`; may be repeated")
 	flags.Var(typed(&f.Reason, "reason", parseReason), "reason", "only letters parked for this reason, such as rejected or expired")
+	flags.StringVar(&f.Topic, "topic", "", "only letters of exactly this `topic`")
 	flags.StringVar(&f.Error, "error", "", "only letters whose error has this `text`, in any case")
 	flags.StringVar(&f.Group, "group", "", "only letters of this `pattern`, as 'dlq groups' prints it")
 	flags.Var(typed(&f.Since, "time", parsePast), "since", "only letters that last failed since this time, or so long ago")

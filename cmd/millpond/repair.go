@@ -76,7 +76,7 @@ func discardCommand(t *target) *cobra.Command {
 		Short:      "Delete dead letters for good",
 		SuggestFor: []string{"delete", "purge", "rm"},
 		Example: `  millpond dlq discard orders_pay --until 30d
-  millpond dlq export orders_pay letters.jsonl && millpond dlq discard orders_pay --all`,
+  millpond dlq export orders_pay old.jsonl --until 2027-01-01 && millpond dlq discard orders_pay --until 2027-01-01`,
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 

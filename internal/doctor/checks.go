@@ -46,7 +46,8 @@ func (e *exam) checkDeliveryLimits() {
 				Severity: Problem, Check: "delivery-limit",
 				What: "A dead-letter queue was declared with a delivery limit, or with none, which means 20 on RabbitMQ 4. " +
 					"Each look at a letter counts, and at the limit it is dropped.",
-				Advice: "Run `millpond dlq export QUEUE FILE`, delete the queue, and run `millpond dlq import QUEUE FILE`, which declares it anew.",
+				Advice: "Stop the handlers that park there. Run `millpond dlq export QUEUE FILE`, delete the queue, " +
+					"and run `millpond dlq import QUEUE FILE`, which declares it anew.",
 			})
 		}
 	}
