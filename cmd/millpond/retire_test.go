@@ -83,6 +83,39 @@ func TestRetireWithoutASuccessorParksEverything(t *testing.T) {
 	assert.Equal(t, []string{"dead", "backlog", "retry", "last"}, testkit.UUIDs(calls.AwaitUUID("last")))
 }
 
+func TestARetryThatComesDueAfterRetireIsANewLetter(t *testing.T) {
+	s := newShell(t)
+	calls := testkit.NewCalls(t)
+	r := s.Consume("pay", "orders", router.Config{Retry: middleware.Schedule(5 * time.Second)},
+		calls.Handler(func(*message.Message) error { return errors.New("down") }))
+	s.Publish("orders", testkit.Msg("retry"))
+	calls.Await(1)
+	require.NoError(t, r.Close())
+
+	s.ok("retire", "orders_pay")
+	s.AwaitDepth("orders_pay.dlq", 1)
+
+	assert.Empty(t, s.uuids("orders_pay", "--until", "1h"))
+	assert.Equal(t, []string{"retry"}, s.uuids("orders_pay", "--since", "1h"))
+}
+
+func TestRetireDoesNotReplayALetterThatWasBeingRetried(t *testing.T) {
+	s := newShell(t)
+	s.park(testkit.Msg("dead"))
+	r := testkit.On(t, s.VHost, broker.Config{Resolution: time.Hour}).Router(router.Config{Retry: middleware.Schedule(time.Hour)})
+	r.ConsumeDeadLetters("repair", "orders_pay", func(*message.Message) error { return errors.New("down") })
+	require.NoError(t, r.Start(t.Context()))
+	s.AwaitDepth("millpond.wait.1h", 1)
+	require.NoError(t, r.Close())
+	s.Declare("charge", "orders", router.Config{})
+
+	s.ok("retire", "orders_pay", "--into", "orders_charge")
+	s.comeDue("orders_pay.dlq", "dead")
+
+	s.AwaitDepth("orders_charge.dlq", 1)
+	assert.Zero(t, s.Depth("orders_charge"))
+}
+
 func TestRetireNeedsOnlyAMQP(t *testing.T) {
 	s := newShell(t)
 	s.Declare("send_mail", "new_orders", router.Config{})

@@ -63,11 +63,11 @@ func retriesAmong(feeds []feed) []feed {
 
 // divert removes feeds. The retries among them, and any further ones, lead to
 // the heir first, so that none comes due with nowhere to go.
-func (r *retirement) divert(ctx context.Context, feeds []feed, retries ...topology.Binding) error {
+func (r *retirement) divert(ctx context.Context, heir string, feeds []feed, retries ...topology.Binding) error {
 	for _, f := range retriesAmong(feeds) {
 		retries = append(retries, topology.Binding{From: f.Source, Key: f.RoutingKey})
 	}
-	if err := r.broker.Driver.Declare(ctx, r.broker.Prefix.Forward(retries, r.Heir)); err != nil {
+	if err := r.broker.Driver.Declare(ctx, r.broker.Prefix.Forward(retries, heir)); err != nil {
 		return err
 	}
 	for _, f := range feeds {
@@ -91,4 +91,24 @@ func (r *retirement) unbind(ctx context.Context, f feed) error {
 		return none, response.Body.Close()
 	})
 	return err
+}
+
+// divertLetters is for the retries that lead to the old dead-letter queue. The
+// queue's own are there after an earlier retirement. Any other may be a letter
+// that a handler of dead letters is retrying, and must not be replayed unasked.
+func (r *retirement) divertLetters(ctx context.Context) error {
+	feeds, err := r.feeds(ctx, r.dead)
+	if err != nil {
+		return err
+	}
+	for _, f := range retriesAmong(feeds) {
+		heir := r.DeadLetterQueue
+		if f.RoutingKey == r.broker.Prefix.RetryBinding(r.Queue).Key {
+			heir = r.Heir
+		}
+		if err := r.divert(ctx, heir, []feed{f}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -101,7 +101,7 @@ func (r *retirement) run(ctx context.Context) error {
 	if err := r.broker.Driver.Declare(ctx, topology.DeadLetters{Queue: r.DeadLetterQueue}.Part()); err != nil {
 		return err
 	}
-	if err := r.divert(ctx, feeds, r.broker.Prefix.RetryBinding(r.Queue)); err != nil {
+	if err := r.divert(ctx, r.Heir, feeds, r.broker.Prefix.RetryBinding(r.Queue)); err != nil {
 		return err
 	}
 	if err := r.drain(ctx); err != nil {
@@ -212,12 +212,8 @@ func (r *retirement) drain(ctx context.Context) error {
 }
 
 func (r *retirement) handOverLetters(ctx context.Context) error {
-	if r.deadIsOurs { // it may be the heir of an earlier retirement
-		feeds, err := r.feeds(ctx, r.dead)
-		if err == nil {
-			err = r.divert(ctx, retriesAmong(feeds))
-		}
-		if err != nil {
+	if r.deadIsOurs {
+		if err := r.divertLetters(ctx); err != nil {
 			return err
 		}
 	}
@@ -233,8 +229,10 @@ func (r *retirement) deleteIfIdle(ctx context.Context, queue string) error {
 	if err != nil {
 		return err
 	}
+	// A dead-letter queue has an exchange of its own, and its twin once a handler has consumed it.
+	twin := r.broker.Prefix.Twin(topology.Exchange{Name: queue, Kind: amqp.ExchangeFanout})
 	for _, b := range feeds {
-		if b.Source != queue { // a dead-letter queue's own exchange
+		if b.Source != queue && b.Source != twin.Name {
 			return fmt.Errorf("%w: %q has been bound to %q again", driver.ErrBusy, queue, b.Source)
 		}
 	}
