@@ -19,7 +19,7 @@ const (
 	margin = time.Millisecond
 )
 
-// bare is amqp091-go at its fastest: pipelined confirms, batched acks, a
+// bare is amqp091-go as it comes, used well: pipelined confirms, batched acks, a
 // connection for each direction, and no router.
 type bare struct {
 	design design // nil if nothing is delayed

@@ -21,7 +21,7 @@ func (p pacing) capacity(d dialer, low, high float64) func(*trial) {
 	return func(t *trial) {
 		holds := func(rate float64) bool {
 			work := p
-			work.rate, work.length = rate, 5*time.Second
+			work.rate, work.length = rate, p.longest+5*time.Second // so long at the full load
 			got, err := t.try(t.ctx, work.holding(d))
 			t.check(err)
 			return got[throughput] > 0

@@ -23,29 +23,33 @@ func (c consuming) of(messages int) consuming {
 	return c
 }
 
-// on reports the throughput and the costs. The clock starts before the
-// client consumes. With many topics that would measure starting, so there it
-// starts when all handlers have, and none runs before.
+// on reports the throughput and the costs.
 func (c consuming) on(d dialer) func(*trial) {
 	return func(t *trial) {
 		client, topics := d.dial(t), topicNames(max(c.topics, 1))
 		y := c.fill(t, client, topics...)
 		reportCosts := t.countCosts()
-		start, started := time.Now(), make(chan struct{})
-		client.consume(func(msg *message.Message) error {
-			<-started
+		start := consumeFromNow(client, func(msg *message.Message) error {
 			if c.work > 0 {
 				time.Sleep(c.work)
 			}
 			return y.handle(msg)
 		}, topics...)
-		if len(topics) > 1 {
-			start = time.Now()
-		}
-		close(started)
 		t.readings[throughput] = perSecond(len(y.entries), y.wait().Sub(start))
 		reportCosts(len(y.entries))
 	}
+}
+
+// consumeFromNow lets no handler run until all have started, and returns that
+// moment. Starting has measurements of its own.
+func consumeFromNow(c client, h message.NoPublishHandlerFunc, topics ...string) time.Time {
+	started := make(chan struct{})
+	defer close(started)
+	c.consume(func(msg *message.Message) error {
+		<-started
+		return h(msg)
+	}, topics...)
+	return time.Now()
 }
 
 // fill publishes the backlog, in equal shares, by the quickest client.
@@ -71,8 +75,7 @@ func (c consuming) failing(d dialer) func(*trial) {
 		client := d.dial(t)
 		y := c.fill(t, client, topic)
 		var failed sync.Map
-		start := time.Now()
-		client.consume(func(msg *message.Message) error {
+		start := consumeFromNow(client, func(msg *message.Message) error {
 			if id, _ := idOf(msg); id%10 == 5 {
 				if _, again := failed.LoadOrStore(id, true); !again {
 					return errDeclined

@@ -35,8 +35,8 @@ func headline() []measurement {
 
 	hours := pacing{longest: 90 * time.Minute / shrink, step: time.Millisecond}
 	mixed := versus("headline/capacity", "Highest rate of mixed delays with p99 under 250 ms late",
-		contender{us, hours.capacity(shrunken{wide}, 2000, 10_000)},
-		contender{binaryLadder, hours.capacity(bare{ladder{time.Millisecond}}, 800, 4000)}).aim(4)
+		contender{us, hours.capacity(shrunken{wide}, 1500, 7500)},
+		contender{binaryLadder, hours.capacity(bare{ladder{time.Millisecond}}, 600, 3000)}).aim(4)
 	mixed.note = "Delays of 1 s to 90 min, with the second shrunk to 1 ms in both designs: for millpond by policies on " +
 		"its wait queues. The search is to within 11%. " + declaredBeforehand
 

@@ -29,8 +29,9 @@ var (
 func operating() []measurement {
 	return []measurement{
 		telemetryCost("telemetry/publish", "Confirmed publish, 8 callers, batches of 100",
-			publishing{callers: 8, batch: 100, cargo: usualCargo()}.on),
-		telemetryCost("telemetry/consume", "Consume a backlog of 50,000", backlog(50_000).on),
+			publishing{callers: 8, batch: 100, cargo: usualCargo()}.on, millpond{}),
+		telemetryCost("telemetry/consume", "Consume, default settings", backlog(50_000).on, millpond{}),
+		telemetryCost("telemetry/consume-64", "Consume, concurrency 64", backlog(100_000).on, wide),
 		{
 			name:       "dlq/100k",
 			title:      "List, then replay, 100,000 dead letters",
@@ -52,9 +53,9 @@ func operating() []measurement {
 	}
 }
 
-func telemetryCost(name, title string, work func(dialer) func(*trial)) measurement {
+func telemetryCost(name, title string, work func(dialer) func(*trial), m millpond) measurement {
 	return versus(name, title+", with metrics and tracing, sampling off",
-		contender{us, work(instrumented{})}, contender{"without telemetry", work(millpond{})}).aim(0.9)
+		contender{us, work(instrumented{m})}, contender{"without telemetry", work(m)}).aim(0.9)
 }
 
 // instrumented is millpond with metrics, and with tracing that samples nothing.

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	startTime = figure{name: "time until consuming", unit: " ms", cost: true}
+	startTime = figure{name: "time to start", unit: " ms", cost: true}
 	drainTime = figure{name: "time to drain", unit: " ms", cost: true}
 	stall     = figure{name: "slowest publish beside it", unit: " ms", cost: true}
 )
@@ -40,6 +40,8 @@ func width() (all []measurement) {
 
 	far := publishing{callers: 1, batch: 100, cargo: usualCargo()}
 	many := consuming{messages: 80_000, cargo: usualCargo(), topics: 200}
+	start := startUp("width/start", "Start, 1 handler, queues exist", 1, true)
+	start.note = "millpond returns once it consumes, and watermill-amqp just before. A handler has three queues in millpond, and one there."
 	return append(all,
 		versusPool("width/topics", "Publish to 1,000 topics, batches of 10", publishing{callers: 1, batch: 10, cargo: usualCargo(), topics: 1000}),
 		versus("width/handlers", "Consume, 200 handlers, prefetch 64",
@@ -48,12 +50,13 @@ func width() (all []measurement) {
 			contender{us, distant(far.on(millpond{}))}, contender{watermillLib, distant(far.on(stock{}))}),
 		versus("width/far-consume", "Consume over 5 ms of latency, default settings",
 			contender{us, distant(backlog(6000).on(millpond{}))}, contender{watermillLib, distant(backlog(200).on(stock{}))}),
-		startUp("width/start", "Start, 1 handler, queues exist", 1, true),
+		start,
 		startUp("width/start-200", "Start, 200 handlers, queues exist", 200, true),
 		startUp("width/first-start-200", "First start, 200 handlers", 200, false),
 		measurement{
 			name: "width/first-use", title: "First use of each delay, 1 ms to 3 s, 50/s", note: "No wait queue exists beforehand.",
 			figures: []figure{lateness, stall}, contenders: []contender{{us, firstUse}},
+			targets: []target{atMost(50, lateness), atMost(50, stall)},
 		},
 		measurement{
 			name: "width/all-due", title: "100,000 messages due at one moment", figures: []figure{drainTime},
