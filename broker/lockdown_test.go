@@ -28,7 +28,7 @@ const ours = `^(orders.*|~?millpond\..*)$`
 
 var (
 	declaring   = rabbithole.Permissions{Configure: ours, Write: ours + `|^amq\.default$`, Read: ours}
-	predeclared = rabbithole.Permissions{Configure: "^$", Write: `^(orders.*|~millpond\.entry|amq\.default)$`, Read: `^orders.*$`}
+	predeclared = rabbithole.Permissions{Configure: "^$", Write: `^(orders.*|~millpond\.entry|amq\.default)$`, Read: `^(orders.*|millpond\.keys\..*)$`}
 )
 
 func shop(env *testkit.Env) *router.Router {
@@ -37,11 +37,11 @@ func shop(env *testkit.Env) *router.Router {
 	return r
 }
 
-// mainJob delays, retries and parks a message.
+// mainJob delays, retries and parks messages, one of them with a key.
 func mainJob(t *testing.T, admin, service *testkit.Env) {
 	t.Helper()
 	require.NoError(t, shop(service).Start(t.Context()))
-	service.Publish("orders", msg("now"), delayedpub.After(msg("later"), 300*time.Millisecond))
+	service.Publish("orders", msg("now"), delayedpub.Keyed(delayedpub.After(msg("later"), 300*time.Millisecond), "key"))
 	service.Publish("orders.audit", delayedpub.After(msg("in ten years"), 3650*24*time.Hour+time.Hour+time.Minute))
 	for _, letter := range admin.Take("orders_pay.dlq", 2) {
 		assert.Equal(t, "2", letter.Headers["_millpond_attempts"])
@@ -60,24 +60,26 @@ func TestAnAccountThatMayNotDeclareWorksOnTopologyAppliedBeforehand(t *testing.T
 	for name, apply := range map[string]func(*testing.T, *testkit.Env){
 		"by Declare": func(t *testing.T, admin *testkit.Env) {
 			t.Helper()
-			require.NoError(t, shop(admin).Declare(t.Context(), "orders.audit"))
+			require.NoError(t, shop(admin).Declare(t.Context(), "orders", "orders.audit"))
 		},
 		"by Definitions": func(t *testing.T, admin *testkit.Env) {
 			t.Helper()
-			definitions, err := shop(admin).Definitions("orders.audit")
+			definitions, err := shop(admin).Definitions("orders", "orders.audit")
 			require.NoError(t, err)
 			require.Empty(t, admin.Queues())
 			upload(t, admin, definitions)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			admin := testkit.New(t)
-			service := testkit.On(t, admin.VHost, broker.Config{URL: admin.Account(predeclared).String(), Predeclared: true})
+			admin := testkit.New(t, broker.Config{MaxKeyedDelay: time.Hour})
+			service := testkit.On(t, admin.VHost, broker.Config{
+				URL: admin.Account(predeclared).String(), Predeclared: true, MaxKeyedDelay: time.Hour,
+			})
 			apply(t, admin)
 
 			mainJob(t, admin, service)
 
-			assert.Len(t, admin.Queues(), 231+2+3, "the wheel, unrouted and dropped, and the handler's")
+			assert.Len(t, admin.Queues(), 231+2+3+2, "the wheel, unrouted and dropped, the handler's, and two streams")
 			// What was imported must pass as what millpond would have declared.
 			admin.Publish("orders", delayedpub.After(msg("m"), 3600*24*time.Hour))
 		})

@@ -3,6 +3,7 @@ package broker_test
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
+	rabbithole "github.com/michaelklishin/rabbit-hole/v3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -104,8 +106,14 @@ func TestOnANodeOfItsOwn(t *testing.T) {
 	t.Parallel()
 	pki := rabbittest.NewPKI(t)
 	port := rabbittest.FreePort(t)
-	node := rabbittest.NewNode(t, append(pki.Listener(port), "max_message_size = 4096", "consumer_timeout = 4000")...)
-	node.Ctl("eval", "application:set_env(rabbit, channel_tick_interval, 100).")
+	node := rabbittest.NewNode(t, append(pki.Listener(port), "max_message_size = 4096", "consumer_timeout = 4000",
+		"auth_mechanisms.1 = PLAIN", "auth_mechanisms.2 = EXTERNAL", "ssl_cert_login_from = common_name")...)
+	node.Ctl("eval", `application:set_env(rabbit, channel_tick_interval, 100),
+		rabbit_plugins:ensure(begin
+			{ok, File} = application:get_env(rabbit, enabled_plugins_file),
+			ok = file:write_file(File, "[rabbitmq_management,rabbitmq_auth_mechanism_ssl]."),
+			File
+		end).`)
 
 	t.Run("prefetched messages do not run into the consumer timeout", func(t *testing.T) {
 		log := watermill.NewCaptureLogger()
@@ -125,6 +133,24 @@ func TestOnANodeOfItsOwn(t *testing.T) {
 		assert.Empty(t, log.Captured()[watermill.ErrorLogLevel])
 	})
 
+	t.Run("consuming resumes after the consumer timeout", func(t *testing.T) {
+		env := testkit.On(t, node.VHost()) // it takes the timeout for RabbitMQ's default
+		released, release := testkit.Gate()
+		defer release()
+		calls := testkit.NewCalls(t)
+		env.Consume("h", "t", router.Config{Concurrency: 2}, calls.Handler(func(*message.Message) error {
+			<-released
+			return nil
+		}))
+
+		env.Publish("t", msg("slow"))
+
+		assert.Equal(t, []string{"slow", "slow"}, testkit.UUIDs(calls.Await(2)))
+		release()
+		env.Publish("t", msg("next"))
+		assert.Equal(t, []string{"next", "slow"}, distinct(calls.AwaitUUID("next")))
+	})
+
 	t.Run("TLS verifies the broker and shows a client certificate", func(t *testing.T) {
 		vhost := node.VHost()
 		secure := parse(t, vhost.URL)
@@ -137,6 +163,13 @@ func TestOnANodeOfItsOwn(t *testing.T) {
 
 		testkit.On(t, vhost, broker.Config{URL: secure.String() + "?" + pki.URLParameters()}).Publish("t", msg("by URL"))
 		calls.Await(2)
+
+		env.Done(env.API.PutUserWithoutPassword(rabbittest.ClientName, rabbithole.UserSettings{}))
+		env.Done(env.API.UpdatePermissionsIn(vhost.Name, rabbittest.ClientName, rabbithole.Permissions{Configure: ".*", Write: ".*"}))
+		byCertificate := url.URL{Scheme: secure.Scheme, Host: secure.Host, Path: secure.Path, RawQuery: "auth_mechanism=EXTERNAL"}
+		byCertificate.User = url.UserPassword("nobody", "wrong")
+		testkit.On(t, vhost, broker.Config{URL: byCertificate.String(), TLS: pki.Client()}).Publish("t", msg("by certificate"))
+		calls.Await(3)
 
 		_, err := broker.Dial(t.Context(), broker.Config{URL: secure.String()})
 		assert.ErrorContains(t, err, "unknown authority")

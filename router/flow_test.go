@@ -29,22 +29,29 @@ func TestFirstAttemptsRunInOrderByDefault(t *testing.T) {
 
 func TestConcurrencyAndPrefetchAreReachedAndHeld(t *testing.T) {
 	t.Parallel()
-	env := testkit.New(t)
-	released, release := testkit.Gate()
-	defer release()
-	calls := testkit.NewCalls(t)
-	env.Consume("h", "t", router.Config{Concurrency: 50, Prefetch: 70}, calls.Handler(func(*message.Message) error {
-		<-released
-		return nil
-	}))
+	for _, prefetch := range []int{50, 70} {
+		env := testkit.New(t)
+		turns := make(chan struct{}, 200)
+		calls := testkit.NewCalls(t)
+		env.Consume("h", "t", router.Config{Concurrency: 50, Prefetch: prefetch}, calls.Handler(func(*message.Message) error {
+			select {
+			case <-turns:
+			case <-t.Context().Done():
+			}
+			return nil
+		}))
 
-	env.Publish("t", testkit.Msgs("m", 100)...)
+		env.Publish("t", testkit.Msgs("m", 100)...)
 
-	calls.Await(50)
-	env.AwaitDepth("t_h", 30)
-	assert.Len(t, calls.All(), 50)
-	release()
-	calls.Await(100)
+		for done := range 3 { // each one that ends makes room for one more
+			calls.Await(50 + done)
+			env.AwaitDepth("t_h", 100-prefetch-done)
+			assert.Len(t, calls.All(), 50+done)
+			turns <- struct{}{}
+		}
+		close(turns)
+		calls.Await(100)
+	}
 }
 
 func TestASlowHandlerHoldsBackNoAcks(t *testing.T) {

@@ -20,9 +20,11 @@ import (
 
 	"github.com/millpond-mq/millpond/broker"
 	"github.com/millpond-mq/millpond/delayedpub"
+	"github.com/millpond-mq/millpond/internal/driver"
 	"github.com/millpond-mq/millpond/internal/testkit"
 	"github.com/millpond-mq/millpond/internal/topology"
 	"github.com/millpond-mq/millpond/internal/wheel"
+	"github.com/millpond-mq/millpond/internal/wire"
 	"github.com/millpond-mq/millpond/middleware"
 	"github.com/millpond-mq/millpond/router"
 )
@@ -110,6 +112,14 @@ func TestTheStoredHeaders(t *testing.T) {
 		maps.DeleteFunc(headers, func(name string, _ any) bool { return strings.HasPrefix(name, "x-") || name == "BCC" })
 		lines = append(lines, describe(queue, headers)...)
 	}
+
+	// These are written only for a priority, a replay, and an export of a diverted message.
+	out := driver.Outgoing{To: topology.Address{Queue: "q"}, Message: amqp.Publishing{Priority: 3, Headers: amqp.Table{}}}
+	wire.Delay(&out, wire.Wait{Due: time.Now().Add(time.Hour)})
+	lines = append(lines, describe("with a priority", out.Message.Headers)...)
+	lines = append(lines, describe("replayed", wire.Replay(&amqp.Delivery{RoutingKey: "key"}, time.Now()).Headers)...)
+	out.Message.Headers["x-death"] = []any{amqp.Table{"time": time.Now()}}
+	lines = append(lines, describe("diverted", wire.Store(&amqp.Delivery{Headers: out.Message.Headers}).Headers)...)
 	golden(t, "headers.txt", lines)
 }
 

@@ -32,7 +32,8 @@ func forged(chosen uint32, shape uint8, text string, number int64) amqp.Table {
 		"_millpond_due", "_millpond_destination", "_millpond_priority", "_millpond_expires", "_millpond_failures",
 		"_millpond_snoozes", "_millpond_failing_since", "_millpond_reason", "_millpond_queue", "_millpond_attempts",
 		"_millpond_first_failure", "_millpond_last_failure", "_millpond_routing_key", "_millpond_text.CC",
-		"_watermill_message_uuid", "x-death", "x-delivery-count", "CC", "BCC",
+		"_watermill_message_uuid", "x-death", "x-delivery-count", "CC", "BCC", "x-acquired-count",
+		"_millpond_key", "_millpond_token", "_millpond_key_stream", "_millpond_replayed", "_millpond_diverted",
 	} {
 		if chosen&(1<<i) != 0 {
 			headers[name] = values[int(shape)%len(values)]
@@ -56,6 +57,8 @@ func FuzzForgedHeadersNeitherPanicNorLoopNorSteer(f *testing.F) {
 		wire.BrokersFailureOf(&d)
 		wire.Redeliveries(&d)
 		wire.JourneyOf(&d)
+		wire.ClaimOf(&d)
+		wire.Round(&d)
 		wire.RestoreKey(&d)
 		assert.LessOrEqual(t, len(d.RoutingKey), 255)
 
