@@ -15,6 +15,7 @@ var (
 	lateMemory   = figure{name: "client memory at 1,000,000", unit: " MiB", cost: true}
 	lastToFirst  = figure{name: "rate of the last 100,000 to the first", unit: "%"}
 	brokerMemory = figure{name: "memory of the wait queue, a message", unit: " B", cost: true}
+	newQueueTime = figure{name: "publish that needs a new wait queue", unit: " ms", cost: true}
 	idleCPU      = figure{name: "CPU, of one core", unit: "%", cost: true}
 )
 
@@ -22,17 +23,19 @@ func scale() []measurement {
 	return []measurement{
 		{
 			name: "scale/million", title: "1,000,000 waiting messages",
-			note:       "Client memory is all that the Go runtime holds. Lateness is that of new short delays at the end.",
-			figures:    []figure{earlyMemory, lateMemory, lastToFirst, lateness, brokerMemory},
+			note:       "Client memory is all that the Go runtime holds. Lateness is that of short delays at the end, whose wait queues exist.",
+			figures:    []figure{earlyMemory, lateMemory, lastToFirst, lateness, newQueueTime, brokerMemory},
 			contenders: []contender{{us, million}},
-			targets:    []target{atMost(64, lateMemory), between(80, math.Inf(1), lastToFirst), atMost(50, lateness)},
+			targets: []target{
+				atMost(64, lateMemory), between(80, math.Inf(1), lastToFirst), atMost(50, lateness), atMost(1000, newQueueTime),
+			},
 		},
 		{name: "scale/idle", title: "20 idle handlers", figures: []figure{idleCPU}, contenders: []contender{{us, idle}}},
 	}
 }
 
 func million(t *trial) {
-	c := millpond{}.dial(t)
+	c := millpond{waits: 2 * time.Second}.dial(t)
 	short := pacing{rate: 50, length: time.Second, longest: 2 * time.Second, step: time.Second}
 	y := short.listen(t, c)
 	tenth := max(t.count(100_000)/1000, 1) * 1000
@@ -48,8 +51,16 @@ func million(t *trial) {
 		}
 	}
 	t.readings[lastToFirst] = 100 * rates[9] / rates[0]
+	took := make(chan time.Duration, 1)
+	t.spawn(func() {
+		defer close(took)
+		start := time.Now()
+		t.check(c.Publish(topic, publishing{delay: time.Minute}.delayed(y.cargo.message(warmUp))...))
+		took <- time.Since(start)
+	})
 	short.send(t, c, y)
 	y.reportLateness()
+	t.readings[newQueueTime] = milliseconds(<-took)
 
 	// The management API's figures lag.
 	t.await("messages in the broker's statistics", func() int {
