@@ -18,25 +18,20 @@ var (
 
 // costs shows where the time of a message goes.
 func costs() []measurement {
-	measure := func(name, title string, contenders ...contender) measurement {
-		return measurement{name: name, title: title, figures: []figure{clientCPU, brokerCPU, allocations, allocated}, contenders: contenders}
-	}
-	publish := func(name, title string, callers, batch int) measurement {
-		work := publishing{callers: callers, batch: batch, cargo: usualCargo()}
-		return measure(name, title, contender{us, work.on(millpond{})}, contender{bareClientName, work.on(bare{})})
-	}
-	delayed := publishing{callers: 1, batch: 100, cargo: usualCargo(), delay: time.Hour}
-	consume := measure("costs/consume", "Consume, concurrency 64", contender{us, backlog(60_000).on(wide)},
+	consume := versus("costs/consume", "Consume, concurrency 64", contender{us, backlog(60_000).on(wide)},
 		contender{bareClientName, backlog(60_000).on(bare{})}, contender{watermillLib, backlog(60_000).on(stock{prefetch: 256})})
 	consume.note = "The broker's CPU is all that the machine spends outside the client."
 
-	return []measurement{
-		publish("costs/publish", "Publish, batches of 100", 1, 100),
-		publish("costs/publish-64", "Publish, 64 callers", 64, 1),
-		measure("costs/delay", "Publish with a delay, batches of 100",
-			contender{us, delayed.on(millpond{})}, contender{bareClientName, delayed.on(bare{oneQueue{time.Hour}})}),
+	all := []measurement{
+		versusBare("costs/publish", "Publish, batches of 100", 1, 100),
+		versusBare("costs/publish-64", "Publish, 64 callers", 64, 1),
+		versusOneQueue("costs/delay", "Publish with a delay, batches of 100"),
 		consume,
 	}
+	for i := range all {
+		all[i].figures = []figure{clientCPU, brokerCPU, allocations, allocated}
+	}
+	return all
 }
 
 // countCosts returns a function that reports what has been spent since, for each of n messages.

@@ -14,9 +14,8 @@ type figure struct {
 }
 
 var (
-	throughput    = figure{name: "messages", unit: "/s"}
-	lateness      = figure{name: "p99 lateness", unit: " ms", cost: true}
-	worstLateness = figure{name: "worst lateness", unit: " ms", cost: true}
+	throughput = figure{name: "messages", unit: "/s"}
+	lateness   = figure{name: "p99 lateness", unit: " ms", cost: true}
 )
 
 type readings map[figure]float64

@@ -90,17 +90,13 @@ func (y *tally) wait() time.Time {
 	return y.last
 }
 
-// lateness waits, and returns the 99th percentile and the worst in milliseconds.
-func (y *tally) lateness() (p99, worst float64) {
+// reportLateness waits, and reports the 99th percentile.
+func (y *tally) reportLateness() {
 	y.wait()
 	late := make([]float64, len(y.entries))
 	for i, e := range y.entries {
 		late[i] = milliseconds(e.arrived.Sub(e.due))
 	}
 	slices.Sort(late)
-	return late[int(math.Ceil(0.99*float64(len(late))))-1], late[len(late)-1]
-}
-
-func (y *tally) reportLateness() {
-	y.t.readings[lateness], y.t.readings[worstLateness] = y.lateness()
+	y.t.readings[lateness] = late[int(math.Ceil(0.99*float64(len(late))))-1]
 }
