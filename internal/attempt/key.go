@@ -24,8 +24,11 @@ func (a *Attempt) IsKeyed() bool {
 // IsKnownCancelled reports that [Attempt.CheckKey] would drop the message, if that
 // is known without asking the broker.
 func (a *Attempt) IsKnownCancelled() bool {
+	if !a.IsKeyed() {
+		return false
+	}
 	claim, _ := wire.ClaimOf(&a.delivery.Message)
-	return a.IsKeyed() && a.source.Broker.Keys.KnownToHaveEnded(claim)
+	return a.source.Broker.Keys.KnownToHaveEnded(claim)
 }
 
 // CheckKey says that the message is to be dropped, or is to wait as decided, or
