@@ -25,6 +25,8 @@ faults:
 bench:
 	@$(WITH_BROKER) go run ./bench $(ARGS)
 
+# The cache holds absolute paths. Shared with another checkout, it defeats the rules that go by path.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.lint
 lint:
 	go vet ./...
 	$(GOLANGCI_LINT) run
