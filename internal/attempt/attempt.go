@@ -16,6 +16,7 @@ import (
 	"github.com/millpond-mq/millpond/internal/failure"
 	"github.com/millpond-mq/millpond/internal/handle"
 	"github.com/millpond-mq/millpond/internal/hook"
+	"github.com/millpond-mq/millpond/internal/keys"
 	"github.com/millpond-mq/millpond/internal/topology"
 	"github.com/millpond-mq/millpond/internal/wire"
 )
@@ -36,6 +37,7 @@ type Attempt struct {
 	delivery *driver.Delivery
 	history  failure.History
 	expires  time.Time
+	claim    *keys.Claim // nil if it cannot have been cancelled
 	message  *message.Message
 	ctx      context.Context // the message's, before any handler replaced it
 	watchers hook.Done
@@ -43,7 +45,8 @@ type Attempt struct {
 	mu       sync.Mutex
 	policy   failure.Policy
 	err      error
-	returned chan struct{} // not nil while the middleware runs the handler
+	running  bool          // the middleware is running the handler
+	returned chan struct{} // nil unless somebody waits for the end of that
 }
 
 // New begins an attempt. The policy holds unless a middleware names another.
@@ -56,6 +59,7 @@ func New(source *Source, d *driver.Delivery, policy failure.Policy) *Attempt {
 		source: source, delivery: d, policy: policy,
 		history: wire.HistoryOf(&d.Message),
 		expires: wire.Expiry(&d.Message, d.Arrived),
+		claim:   claimOf(source, d),
 	}
 }
 
@@ -129,6 +133,9 @@ func (a *Attempt) Expired() bool { return !a.expires.IsZero() && time.Now().Afte
 func (a *Attempt) Returned() <-chan struct{} {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if a.running && a.returned == nil {
+		a.returned = make(chan struct{})
+	}
 	return a.returned
 }
 

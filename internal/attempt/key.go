@@ -7,35 +7,37 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill"
 
+	"github.com/millpond-mq/millpond/internal/driver"
 	"github.com/millpond-mq/millpond/internal/failure"
+	"github.com/millpond-mq/millpond/internal/keys"
 	"github.com/millpond-mq/millpond/internal/wire"
 )
 
 // unreadableDelay is how long a keyed message waits while its stream cannot be read.
 const unreadableDelay = time.Second
 
-// IsKeyed reports whether the message could have been cancelled. A handler of
-// dead letters gets them all.
-func (a *Attempt) IsKeyed() bool {
-	_, keyed := wire.ClaimOf(&a.delivery.Message)
-	return keyed && a.source.Inbox.DeadLetters != nil
+// claimOf is nil for a handler of dead letters, which gets them all.
+func claimOf(source *Source, d *driver.Delivery) *keys.Claim {
+	if claim, keyed := wire.ClaimOf(&d.Message); keyed && source.Inbox.DeadLetters != nil {
+		kept := claim // so that only this branch allocates
+		return &kept
+	}
+	return nil
 }
+
+// IsKeyed reports whether the message could have been cancelled.
+func (a *Attempt) IsKeyed() bool { return a.claim != nil }
 
 // IsKnownCancelled reports that [Attempt.CheckKey] would drop the message, if that
 // is known without asking the broker.
 func (a *Attempt) IsKnownCancelled() bool {
-	if !a.IsKeyed() {
-		return false
-	}
-	claim, _ := wire.ClaimOf(&a.delivery.Message)
-	return a.source.Broker.Keys.KnownToHaveEnded(claim)
+	return a.IsKeyed() && a.source.Broker.Keys.KnownToHaveEnded(*a.claim)
 }
 
 // CheckKey says that the message is to be dropped, or is to wait as decided, or
 // neither: then it must go to the handler at once.
 func (a *Attempt) CheckKey(ctx context.Context) (drop bool, wait *failure.Decision) {
-	broker := a.source.Broker
-	claim, _ := wire.ClaimOf(&a.delivery.Message)
+	broker, claim := a.source.Broker, *a.claim
 	var err error
 	ended := broker.Keys.KnownToHaveEnded(claim)
 	if !ended {

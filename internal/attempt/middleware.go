@@ -35,7 +35,9 @@ func (m Middleware) Handler() message.HandlerMiddleware {
 	return m.wrap
 }
 
-func (m Middleware) wrap(next message.HandlerFunc) message.HandlerFunc {
+// wrap keeps its frames small: Watermill starts a goroutine for each message, and
+// growing its stack costs more than all else here.
+func (m *Middleware) wrap(next message.HandlerFunc) message.HandlerFunc {
 	recovering := middleware.Recoverer(next)
 	return func(msg *message.Message) ([]*message.Message, error) {
 		// A context can outlive its message, by way of an in-memory Pub/Sub.
@@ -55,23 +57,23 @@ func (m Middleware) wrap(next message.HandlerFunc) message.HandlerFunc {
 	}
 }
 
-func (a *Attempt) enter(m Middleware) (outermost bool) {
+func (a *Attempt) enter(m *Middleware) (outermost bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !m.Fallback {
 		a.policy = m.Policy
 	}
-	if outermost = a.returned == nil; outermost {
-		a.returned = make(chan struct{})
-	}
+	outermost, a.running = !a.running, true
 	return outermost
 }
 
 func (a *Attempt) leave() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	close(a.returned)
-	a.returned = nil
+	if a.returned != nil {
+		close(a.returned)
+	}
+	a.running, a.returned = false, nil
 }
 
 // run calls the handler. Its error goes to the subscriber and not to the

@@ -15,7 +15,7 @@ import (
 )
 
 // adopt runs the handler on a delivery to watermill-amqp's subscriber.
-func (m Middleware) adopt(msg *message.Message, arrival *stock.Arrival, handler message.HandlerFunc) ([]*message.Message, error) {
+func (m *Middleware) adopt(msg *message.Message, arrival *stock.Arrival, handler message.HandlerFunc) ([]*message.Message, error) {
 	ctx := msg.Context()
 	owner := handle.Owner{Topic: message.SubscribeTopicFromCtx(ctx), Handler: message.HandlerNameFromCtx(ctx)}
 	inbox, err := arrival.Layout.Inbox(owner.Topic, owner.Handler, layout.Settings{})
