@@ -78,7 +78,7 @@ type Window struct{ Prefetch, Running int }
 
 // Receiver is a running consumer.
 type Receiver interface {
-	// Deliveries is closed when the receiver or its driver is.
+	// Deliveries is closed when the receiver or its driver is, or a stream's reading is cut off.
 	Deliveries() <-chan *Delivery
 
 	// Isolated signals when the inbox's isolation queue may hold messages.

@@ -28,7 +28,7 @@ type follower struct {
 
 	mu      sync.Mutex
 	state   *state
-	fresh   time.Time     // when the last catch-up that succeeded began
+	fresh   time.Time     // when the last catch-up that succeeded began; zero after opening
 	commits uint64        // how many this process had made by then
 	next    chan struct{} // closed when the catch-up that begins next has ended
 	trouble error
@@ -46,7 +46,7 @@ func (k *Keys) HasEnded(ctx context.Context, c Claim) (bool, error) {
 	defer f.mu.Unlock()
 	// While it is in trouble, nobody waits: that would hold up other messages.
 	stale := time.Since(f.fresh) >= lease || f.commits != k.commits.Load()
-	for ; stale && f.trouble == nil && err == nil; stale = f.fresh.IsZero() { // again if it has started over
+	for ; stale && f.trouble == nil && err == nil; stale = f.fresh.IsZero() { // again if it has reopened the stream
 		err = f.await(ctx, k.ctx.Done())
 	}
 	if f.state.hasEnded([]byte(c.Key), c.Token) {
@@ -55,8 +55,8 @@ func (k *Keys) HasEnded(ctx context.Context, c Claim) (bool, error) {
 	return false, cmp.Or(err, f.trouble)
 }
 
-// await asks for a catch-up, and gives up the lock while it waits. Reading a long
-// stream from its start takes too long for that, and counts as trouble until it ends.
+// await asks for a catch-up, and gives up the lock while it waits. A stream that
+// was just opened can take too long for that, which counts as trouble until it is read.
 func (f *follower) await(ctx context.Context, closed <-chan struct{}) (err error) {
 	caughtUp := f.next
 	select {
@@ -126,7 +126,7 @@ func (k *Keys) follower(ctx context.Context, stream string) (*follower, error) {
 	if k.followers[stream] == nil {
 		f := &follower{wake: make(chan struct{}, 1), state: newState(), next: make(chan struct{})}
 		k.followers[stream] = f
-		k.running.Go(func() { f.run(k.ctx, &reader{keys: k, stream: stream, apply: f.apply, restart: f.restart}) })
+		k.running.Go(func() { f.run(k.ctx, &reader{keys: k, stream: stream, apply: f.apply, opening: f.opening}) })
 	}
 	return k.followers[stream], nil
 }
@@ -137,10 +137,12 @@ func (f *follower) apply(r record) {
 	f.state.apply(r)
 }
 
-func (f *follower) restart() {
+func (f *follower) opening(fromStart bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.state, f.fresh = newState(), time.Time{}
+	if f.fresh = (time.Time{}); fromStart {
+		f.state = newState()
+	}
 }
 
 func (f *follower) run(ctx context.Context, r *reader) {
@@ -152,11 +154,8 @@ func (f *follower) run(ctx context.Context, r *reader) {
 			deliveries = r.receiver.Deliveries()
 		}
 		select {
-		case d, open := <-deliveries:
-			if !open {
-				return
-			}
-			r.read(d)
+		case d := <-deliveries:
+			r.read(d) // if that closes the receiver, the next catch-up opens another
 			continue
 		case <-ctx.Done():
 			return

@@ -19,26 +19,39 @@ type noReceipt struct{}
 func (noReceipt) Ack()       {}
 func (noReceipt) Lost() bool { return false }
 
+type lostReceipt struct{ noReceipt }
+
+func (lostReceipt) Lost() bool { return true }
+
 func TestReadingAStreamAgainDoesNotLetAForgottenCancelEndALaterPublish(t *testing.T) {
 	key, lastWeek := []byte("key"), time.Now().AddDate(0, 0, -7).UnixMilli()
-	f := &follower{state: newState()}
-	r := reader{apply: f.apply, restart: f.restart}
+	f := &follower{}
 
 	for range 2 {
-		for offset, rec := range []record{
+		f.opening(true)
+		for _, rec := range []record{
 			{announce, 1, lastWeek, lastWeek, key},
 			{announce, 2, lastWeek, 0, key},
 			{commit, 2, lastWeek, 0, key},
 			{announce, 3, now(), now(), key},
 			{commit, 3, now(), now(), key},
 		} {
-			m := amqp.Delivery{Body: rec.appendTo(nil), Headers: amqp.Table{"x-stream-offset": int64(offset)}}
-			r.read(&driver.Delivery{Message: m, Receipt: noReceipt{}})
+			f.apply(rec)
 		}
 
 		assert.True(t, f.state.hasEnded(key, 1))
 		assert.False(t, f.state.hasEnded(key, 3))
 	}
+}
+
+func TestALostDeliveryDoesNotMoveTheBookmarkPastThoseDroppedBeforeIt(t *testing.T) {
+	var r reader
+	at := func(offset int64) amqp.Delivery { return amqp.Delivery{Headers: amqp.Table{"x-stream-offset": offset}} }
+
+	r.read(&driver.Delivery{Message: at(1), Receipt: noReceipt{}})
+	r.read(&driver.Delivery{Message: at(9), Receipt: lostReceipt{}})
+
+	assert.EqualValues(t, 1, r.last.offset)
 }
 
 // slowStream is a driver with one stream, whose records the test hands over.

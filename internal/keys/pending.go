@@ -37,7 +37,11 @@ func (k *Keys) Pending(ctx context.Context, topic, key string) ([]Pending, error
 			pending[r.token] = p
 		}
 	}}
-	r.restart = func() { known, pending = newState(), map[uint64]Pending{} }
+	r.opening = func(fromStart bool) {
+		if fromStart {
+			known, pending = newState(), map[uint64]Pending{}
+		}
+	}
 	defer r.close()
 	if err := r.catchUp(ctx, patience); err != nil && !errors.Is(err, driver.ErrNoQueue) {
 		return nil, err

@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -10,45 +11,49 @@ import (
 	"github.com/millpond-mq/millpond/internal/topology"
 )
 
-const readAhead = 2000
+const (
+	readAhead   = 2000
+	maxOpenings = 5 // for one catch-up
+)
 
-// reader passes a stream's records to apply, from the first on. After a
-// reconnect it calls restart, and starts over.
+var errInterrupted = errors.New("reading the stream was interrupted again and again")
+
+// reader passes a stream's records to apply, from the first on, and after a
+// reconnect goes on where it was.
 type reader struct {
-	keys     *Keys
-	stream   string
-	apply    func(record)
-	restart  func()
-	next     int64           // the offset after the last
+	keys   *Keys
+	stream string
+	apply  func(record)
+
+	// opening says that there may be much to read, and whether that is all again.
+	opening func(fromStart bool)
+
 	receiver driver.Receiver // nil until catchUp has opened it
+	last     *bookmark       // nil if reading must begin at the start
+	resuming bool            // the receiver has yet to repeat the last message
+}
+
+// bookmark is the last message that was read. An offset alone would not do: the
+// stream may have been replaced, or have lost its end in a crash. Each body holds
+// a random token, so to find it at its offset proves that neither happened.
+type bookmark struct {
+	offset int64
+	body   []byte
 }
 
 // catchUp reads all that was written before the call. It fails when the stream is
 // silent for longer than patience, and with driver.ErrNoQueue if there is none.
 func (r *reader) catchUp(ctx context.Context, patience time.Duration) error {
-	own := record{kind: marker, token: rand.Uint64(), at: now()}
-	if err := r.mark(ctx, own, patience); err != nil {
-		return err
-	}
-	silence := time.NewTimer(patience)
-	defer silence.Stop()
-	for {
-		select {
-		case d, open := <-r.receiver.Deliveries():
-			if !open {
-				return driver.ErrClosed
-			}
-			// What came before a lost delivery may have been dropped unread.
-			if r.read(d) == own.token && !d.Receipt.Lost() {
-				return nil
-			}
-			silence.Reset(patience)
-		case <-silence.C:
-			return errors.New("the stream is silent")
-		case <-ctx.Done():
-			return ctx.Err()
+	for range maxOpenings {
+		own := record{kind: marker, token: rand.Uint64(), at: now()}
+		if err := r.mark(ctx, own, patience); err != nil {
+			return err
+		}
+		if err := r.readUpTo(ctx, own.token, patience); !errors.Is(err, errInterrupted) {
+			return err
 		}
 	}
+	return errInterrupted
 }
 
 func (r *reader) mark(ctx context.Context, own record, patience time.Duration) error {
@@ -57,22 +62,65 @@ func (r *reader) mark(ctx context.Context, own record, patience time.Duration) e
 	err := r.keys.send(ctx, r.stream, own.appendTo(nil))
 	switch {
 	case errors.Is(err, driver.ErrNoRoute):
-		r.close()
+		r.rewind()
 		return driver.ErrNoQueue
 	case err == nil && r.receiver == nil:
-		r.receiver, err = r.keys.driver.Receive(ctx, topology.StreamInbox(r.stream), driver.Window{Prefetch: readAhead, Running: 1})
+		return r.open(ctx)
 	}
 	return err
 }
 
-// read returns the token of the delivery's marker, if it has one.
-func (r *reader) read(d *driver.Delivery) (token uint64) {
-	d.Receipt.Ack() // on a stream this only asks for more
-	if offset, ok := d.Message.Headers["x-stream-offset"].(int64); ok {
-		if offset < r.next {
-			r.restart()
+func (r *reader) open(ctx context.Context) (err error) {
+	var offset int64
+	if r.resuming = r.last != nil; r.resuming {
+		offset = r.last.offset
+	}
+	r.receiver, err = r.keys.driver.Receive(ctx, topology.StreamInbox(r.stream, offset), driver.Window{Prefetch: readAhead, Running: 1})
+	if err == nil {
+		r.opening(!r.resuming)
+	}
+	return err
+}
+
+func (r *reader) readUpTo(ctx context.Context, token uint64, patience time.Duration) error {
+	silence := time.NewTimer(patience)
+	defer silence.Stop()
+	for r.receiver != nil {
+		select {
+		case d := <-r.receiver.Deliveries():
+			if r.read(d) == token {
+				return nil
+			}
+			silence.Reset(patience)
+		case <-silence.C:
+			if !r.resuming {
+				return errors.New("the stream is silent")
+			}
+			r.rewind() // it may now end before the bookmark
+		case <-ctx.Done():
+			return ctx.Err()
 		}
-		r.next = offset + 1
+	}
+	return errInterrupted
+}
+
+// read returns the token of the delivery's marker, if it has one. It closes the
+// receiver if that cannot go on, as when it has ended and d is nil.
+func (r *reader) read(d *driver.Delivery) (token uint64) {
+	if d == nil || d.Receipt.Lost() { // what came before it may have been dropped unread
+		r.close()
+		return 0
+	}
+	d.Receipt.Ack() // on a stream this only asks for more
+	offset, numbered := d.Message.Headers["x-stream-offset"].(int64)
+	if r.resuming {
+		if r.resuming = false; offset != r.last.offset || !bytes.Equal(d.Message.Body, r.last.body) {
+			r.rewind()
+		}
+		return 0
+	}
+	if numbered {
+		r.last = &bookmark{offset, d.Message.Body}
 	}
 	for rec := range records(d.Message.Body) {
 		if rec.kind == marker {
@@ -81,6 +129,11 @@ func (r *reader) read(d *driver.Delivery) (token uint64) {
 		r.apply(rec)
 	}
 	return token
+}
+
+func (r *reader) rewind() {
+	r.close()
+	r.last = nil
 }
 
 func (r *reader) close() {

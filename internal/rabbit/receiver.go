@@ -101,7 +101,7 @@ func (r *receiver) run(starts chan<- error) {
 	for first := true; ; first = false {
 		began := time.Now()
 		err := r.consume(first, func() { report(nil) })
-		if r.ctx.Err() != nil {
+		if r.ctx.Err() != nil || r.inbox.Stream && starts == nil {
 			return
 		}
 		if starts == nil {

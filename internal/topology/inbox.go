@@ -34,7 +34,8 @@ type Inbox struct {
 	// It is empty for a queue of dead letters, and for a stock subscriber's.
 	Isolation string
 
-	// Stream marks a stream that is only read. Nothing is declared for it.
+	// Stream marks a stream that is only read. Nothing is declared for it, and its
+	// receiver ends with its channel, since only the reader knows where to go on.
 	Stream bool
 
 	// ConsumerArgs and Exclusive go to basic.consume.

@@ -29,7 +29,7 @@ func Stream(name string, retention time.Duration) Part {
 	}}
 }
 
-// StreamInbox reads a stream from its start, and declares nothing.
-func StreamInbox(name string) Inbox {
-	return Inbox{Queue: Queue{Name: name}, Stream: true, ConsumerArgs: amqp.Table{"x-stream-offset": "first"}}
+// StreamInbox reads what a stream retains from this offset on, and declares nothing.
+func StreamInbox(name string, offset int64) Inbox {
+	return Inbox{Queue: Queue{Name: name}, Stream: true, ConsumerArgs: amqp.Table{"x-stream-offset": offset}}
 }
