@@ -3,11 +3,19 @@ package rabbit
 import (
 	"context"
 	"net"
+	"slices"
 	"sync"
 )
 
-// backlogLimit is how much may wait for the network before publishers pause.
-const backlogLimit = 1 << 20
+const (
+	// backlogLimit is how many chunks may wait for the network before publishers pause.
+	backlogLimit = 16
+	chunkSize    = 64 << 10
+)
+
+// chunk is a piece of the backlog. One growing buffer would copy a large message
+// several times, and then pin its memory.
+type chunk [chunkSize]byte
 
 // socket is a connection whose Write never blocks.
 //
@@ -18,10 +26,11 @@ type socket struct {
 	net.Conn
 
 	mu      sync.Mutex
-	backlog []byte
+	backlog [][]byte      // each in a chunk
 	full    chan struct{} // not nil while the backlog is over its limit
 	err     error
 
+	chunks  sync.Pool
 	wake    chan struct{}
 	flushed chan struct{} // closed when flush has returned
 }
@@ -38,12 +47,26 @@ func (s *socket) Write(p []byte) (int, error) {
 	if s.err != nil {
 		return 0, s.err
 	}
-	s.backlog = append(s.backlog, p...)
+	for rest := p; len(rest) > 0; {
+		if len(s.backlog) == 0 || len(s.backlog[len(s.backlog)-1]) == chunkSize {
+			s.backlog = append(s.backlog, s.newChunk()[:0])
+		}
+		last := &s.backlog[len(s.backlog)-1]
+		n := min(len(rest), chunkSize-len(*last))
+		*last, rest = append(*last, rest[:n]...), rest[n:]
+	}
 	if len(s.backlog) > backlogLimit && s.full == nil {
 		s.full = make(chan struct{})
 	}
 	signal(s.wake)
 	return len(p), nil
+}
+
+func (s *socket) newChunk() *chunk {
+	if c, ok := s.chunks.Get().(*chunk); ok {
+		return c
+	}
+	return new(chunk)
 }
 
 // awaitRoom waits until the backlog is under its limit.
@@ -63,11 +86,8 @@ func (s *socket) awaitRoom(ctx context.Context, c *crew) error {
 
 func (s *socket) flush() {
 	defer close(s.flushed)
-	var batch []byte
+	var batch [][]byte
 	for range s.wake {
-		if cap(batch) > 4*backlogLimit {
-			batch = nil // one huge message should not pin its memory
-		}
 		s.mu.Lock()
 		batch, s.backlog = s.backlog, batch[:0]
 		if s.full != nil {
@@ -81,11 +101,21 @@ func (s *socket) flush() {
 			return
 		}
 		if len(batch) > 0 {
-			if _, err := s.Conn.Write(batch); err != nil {
-				s.fail(err)
-			}
+			s.send(batch)
 		}
 	}
+}
+
+// send writes a batch, and takes its chunks back.
+func (s *socket) send(batch [][]byte) {
+	buffers := net.Buffers(slices.Clone(batch)) // writing uses it up
+	if _, err := buffers.WriteTo(s.Conn); err != nil {
+		s.fail(err)
+	}
+	for _, b := range batch {
+		s.chunks.Put((*chunk)(b[:chunkSize]))
+	}
+	clear(batch)
 }
 
 func (s *socket) fail(err error) {

@@ -45,12 +45,18 @@ func check(p *amqp.Publishing, maxBody, maxHeaders, maxEntries int) error {
 		return fmt.Errorf("%w: its body has %d bytes, and the limit (MaxBodySize) is %d",
 			driver.ErrTooLarge, len(p.Body), maxBody)
 	}
-	for name, value := range map[string]string{
-		"content type": p.ContentType, "content encoding": p.ContentEncoding, "correlation id": p.CorrelationId,
-		"reply-to": p.ReplyTo, "message id": p.MessageId, "type": p.Type, "user id": p.UserId, "app id": p.AppId,
+	for _, property := range []struct{ name, value string }{
+		{"content type", p.ContentType},
+		{"content encoding", p.ContentEncoding},
+		{"correlation id", p.CorrelationId},
+		{"reply-to", p.ReplyTo},
+		{"message id", p.MessageId},
+		{"type", p.Type},
+		{"user id", p.UserId},
+		{"app id", p.AppId},
 	} {
-		if len(value) > maxShortString {
-			return fmt.Errorf("%w: its %s has %d bytes, and the limit is %d", driver.ErrTooLarge, name, len(value), maxShortString)
+		if size := len(property.value); size > maxShortString {
+			return fmt.Errorf("%w: its %s has %d bytes, and the limit is %d", driver.ErrTooLarge, property.name, size, maxShortString)
 		}
 	}
 	if err := p.Headers.Validate(); err != nil {
