@@ -10,6 +10,7 @@ import (
 	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
 	"github.com/ThreeDotsLabs/watermill/message"
 	stock "github.com/ThreeDotsLabs/watermill/message/router/middleware"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 	rabbithole "github.com/michaelklishin/rabbit-hole/v3"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
@@ -168,6 +169,25 @@ func TestTheStockSubscriberParksWhatTheHandlerMustNotSee(t *testing.T) {
 	assert.Contains(t, letters[0].Headers["reason_poisoned"], "bad envelope")
 	assert.Equal(t, "expired", letters[1].Headers["_millpond_reason"])
 	assert.Empty(t, calls.All())
+}
+
+func TestAStockHandlerWithoutTheMiddlewareGetsAnUndecodableMessageAsItCame(t *testing.T) {
+	t.Parallel()
+	env := testkit.New(t)
+	cfg := stockConfig(env)
+	cfg.Marshaler = refusing{}
+	plainRouter(t, env, &once, func(r *message.Router) {
+		r.AddConsumerHandler("other", "t", gochannel.NewGoChannel(gochannel.Config{}, nil), fail)
+	})
+	bodies := make(chan string, 1)
+	stockService(t, env, adapt(t, env, cfg), nil, func(m *message.Message) error {
+		bodies <- string(m.Payload)
+		return nil
+	})
+
+	env.Publish("t", msg("garbled"))
+
+	assert.Equal(t, "garbled", testkit.Await(t, bodies))
 }
 
 type refusing struct{ wamqp.DefaultMarshaler }

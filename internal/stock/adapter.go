@@ -47,8 +47,9 @@ func (a Adapter) Unmarshal(d amqp.Delivery) (*message.Message, error) {
 		if !a.Arrivals.expected.Load() {
 			return nil, err
 		}
-		// The subscriber would nack an error, and get the delivery straight back.
-		msg = message.NewMessage(d.MessageId, nil)
+		// The subscriber would nack an error, and get the delivery straight back. The
+		// stand-in is not empty, which a handler without the middleware could take for valid.
+		msg = a.Layout.Codec.DecodeLetter(d)
 	}
 	a.Arrivals.put(msg, &Arrival{Delivery: driver.Delivery{Message: d, Arrived: time.Now()}, Layout: a.Layout, Err: err})
 	return msg, nil
