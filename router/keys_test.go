@@ -47,3 +47,31 @@ func TestACancelReachesAMessageThatNobodyHasReadYet(t *testing.T) {
 		assert.Equal(t, "next", (<-messages).UUID)
 	})
 }
+
+func TestACancelReachesAnUnreadMessageWhileTheConnectionIsDown(t *testing.T) {
+	t.Parallel()
+	admin := testkit.New(t)
+	network := admin.Proxy()
+	service := testkit.On(t, admin.VHost, broker.Config{URL: network.URL})
+	sub, err := router.NewSubscriber(service.Broker, "h", router.Config{})
+	require.NoError(t, err)
+	defer sub.Close()
+	messages, err := sub.Subscribe(t.Context(), "t")
+	require.NoError(t, err)
+	clock := admin.Listen("h", "clock")
+	pass := func(uuid string) { // the subscriber shows nothing of what it holds
+		admin.Publish("clock", delayedpub.After(msg(uuid), time.Second))
+		clock.AwaitUUID(uuid)
+	}
+	admin.Publish("t", delayedpub.Keyed(msg("cancelled"), "key"), msg("next"))
+	pass("offered")
+
+	network.Down()
+	require.NoError(t, admin.Pub.Cancel(t.Context(), "t", "key"))
+	pass("withdrawn")
+	network.Up()
+
+	first := testkit.Await(t, messages)
+	first.Ack()
+	assert.Equal(t, "next", first.UUID)
+}

@@ -200,7 +200,8 @@ func (s *subscription) start(j job) bool {
 }
 
 // offer gives up if nobody reads until the deadline, which is no handler's
-// failure, or if the message is cancelled meanwhile.
+// failure, or if the message is cancelled meanwhile, or could be unseen for want
+// of a connection.
 func (s *subscription) offer(ctx context.Context, j job, msg *message.Message) bool {
 	for {
 		var recheck <-chan time.Time
@@ -211,7 +212,7 @@ func (s *subscription) offer(ctx context.Context, j job, msg *message.Message) b
 		case s.out <- msg:
 			return true
 		case <-recheck:
-			if !j.IsKnownCancelled() {
+			if !j.IsKnownCancelled() && !j.delivery.Receipt.Lost() {
 				continue
 			}
 		case <-ctx.Done():

@@ -31,6 +31,7 @@ type follower struct {
 	fresh   time.Time     // when the last catch-up that succeeded began; zero after opening
 	commits uint64        // how many this process had made by then
 	next    chan struct{} // closed when the catch-up that begins next has ended
+	awaited bool          // somebody waits for that
 	trouble error
 }
 
@@ -59,6 +60,7 @@ func (k *Keys) HasEnded(ctx context.Context, c Claim) (bool, error) {
 // was just opened can take too long for that, which counts as trouble until it is read.
 func (f *follower) await(ctx context.Context, closed <-chan struct{}) (err error) {
 	caughtUp := f.next
+	f.awaited = true
 	select {
 	case f.wake <- struct{}{}:
 	default:
@@ -155,7 +157,9 @@ func (f *follower) run(ctx context.Context, r *reader) {
 		}
 		select {
 		case d := <-deliveries:
-			r.read(d) // if that closes the receiver, the next catch-up opens another
+			if r.read(d); r.receiver == nil { // KnownToHaveEnded needs another, and asks for none
+				retry = time.After(followerPatience / 10)
+			}
 			continue
 		case <-ctx.Done():
 			return
@@ -171,8 +175,8 @@ func (f *follower) run(ctx context.Context, r *reader) {
 // catchUp serves all who asked before it began.
 func (f *follower) catchUp(ctx context.Context, r *reader) error {
 	f.mu.Lock()
-	done, began, commits := f.next, time.Now(), r.keys.commits.Load()
-	f.next = make(chan struct{})
+	done, awaited, began, commits := f.next, f.awaited, time.Now(), r.keys.commits.Load()
+	f.next, f.awaited = make(chan struct{}), false
 	f.mu.Unlock()
 
 	err := r.catchUp(ctx, followerPatience)
@@ -182,8 +186,11 @@ func (f *follower) catchUp(ctx context.Context, r *reader) error {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.trouble = err; err == nil {
-		f.fresh, f.commits = began, commits
+	switch {
+	case err == nil:
+		f.trouble, f.fresh, f.commits = nil, began, commits
+	case awaited || f.trouble != nil: // an outage that no message met must not turn away the first after it
+		f.trouble = err
 	}
 	close(done) // under the lock, or a caller could call it trouble after it has ended
 	return err

@@ -35,7 +35,7 @@ type reader struct {
 
 // bookmark is the last message that was read. An offset alone would not do: the
 // stream may have been replaced, or have lost its end in a crash. Each body holds
-// a random token, so to find it at its offset proves that neither happened.
+// a random token, so to find it at its offset is good evidence of neither.
 type bookmark struct {
 	offset int64
 	body   []byte

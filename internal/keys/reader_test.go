@@ -78,3 +78,23 @@ func TestAfterAReconnectAReaderGoesOnUnlessTheStreamIsAnother(t *testing.T) {
 		})
 	}
 }
+
+func TestAFollowerGoesOnByItselfAfterAReconnect(t *testing.T) {
+	t.Parallel()
+	v := rabbittest.New(t)
+	network := v.Proxy()
+	writer, following := dial(t, v.URL), dial(t, network.URL)
+	claim, err := writer.Claim("orders", "key", time.Now())
+	require.NoError(t, cmp.Or(err, writer.Announce(t.Context(), []Claim{claim})))
+	require.Eventually(t, func() bool {
+		_, err := following.HasEnded(t.Context(), claim)
+		return err == nil
+	}, time.Minute, 10*time.Millisecond)
+
+	network.Down()
+	cancel, err := writer.Claim("orders", "key", time.Time{})
+	require.NoError(t, cmp.Or(err, writer.Cancel(t.Context(), cancel)))
+	network.Up()
+
+	assert.Eventually(t, func() bool { return following.KnownToHaveEnded(claim) }, time.Minute, 10*time.Millisecond)
+}
