@@ -47,8 +47,10 @@ func (t *trial) audit() error {
 			t.logf("never came: %s", debt)
 		}
 		return fmt.Errorf("%d lost, %d early, %d handled though cancelled or replaced", totals.Lost, totals.Early, totals.Revived)
+	case totals.Misparked > 0:
+		return fmt.Errorf("%d parked though no handler gave up on them", totals.Misparked)
 	case totals.Cancelled == 0 || totals.Replaced == 0:
-		return errors.New("no cancel or no replacement returned in time, so keys went untested")
+		return errors.New("no cancel or no replacement succeeded, so keys went untested")
 	}
 	return nil
 }
@@ -97,7 +99,7 @@ func (t *trial) collect() error {
 	}
 	defer conn.Close()
 	for handler := range t.handlers {
-		if err := take(conn, t.deadLetters(handler), func(id ledger.ID, _ amqp.Table) { t.books.Keep(id, handler) }); err != nil {
+		if err := take(conn, t.deadLetters(handler), func(id ledger.ID, _ amqp.Table) { t.books.Park(id, handler) }); err != nil {
 			return err
 		}
 	}

@@ -144,22 +144,33 @@ func (t *trial) resume(after string) error {
 	if err := t.await("the broker to serve", 3*time.Minute, func() bool { return t.cluster.probe(10*time.Second) == nil }); err != nil {
 		return fmt.Errorf("%s: %w", after, err)
 	}
-	routes := []time.Duration{0, 500 * time.Millisecond, time.Second, 1500 * time.Millisecond, 2500 * time.Millisecond}
+	routes := []ledger.Route{
+		{},
+		{Delay: 500 * time.Millisecond},
+		{Delay: time.Second},
+		{Delay: 1500 * time.Millisecond},
+		{Delay: 2500 * time.Millisecond},
+		{Keyed: true},
+		{Retry: true},
+	}
 	if t.stock || t.untuned { // the one has no delays, and the other is known to hold them up
 		routes = routes[:1]
 	}
 	t.recovery = ledger.NewRecovery(ledger.Now(), t.handlers, routes...)
 	defer func() { t.recovery = nil }()
 
-	var took time.Duration
+	var (
+		took    time.Duration
+		slowest ledger.Route
+	)
 	if err := t.await("traffic to resume", time.Minute, func() (resumed bool) {
-		took, resumed = t.recovery.Took()
+		took, slowest, resumed = t.recovery.Took()
 		return resumed
 	}); err != nil {
-		return fmt.Errorf("%s: %w", after, err)
+		return fmt.Errorf("%s: route %+v: %w", after, slowest, err)
 	}
 	took = took.Round(time.Millisecond)
-	t.logf("resumed in %s", took)
+	t.logf("resumed in %s, last on route %+v", took, slowest)
 	t.result.recovery = max(t.result.recovery, took)
 	if took > recoveryLimit && !t.stock {
 		t.violation(fmt.Errorf("%s: traffic took %s to resume", after, took))

@@ -28,6 +28,10 @@ func (t Time) Sub(u Time) time.Duration { return time.Duration(t - u) }
 // ID names a message.
 type ID int64
 
+// Replacement names the message that replaces this one. It is in the half of a
+// publisher's IDs that counting never reaches.
+func (id ID) Replacement() ID { return id + 5e8 }
+
 // Event is what happened to a message.
 type Event int
 
@@ -39,7 +43,8 @@ const (
 	GaveUp                 // a handler failed, and a dead letter must follow
 
 	ConfirmedKeyed // Confirmed, of a message with a key
-	Ending         // a cancel or a replacement is about to be tried
+	Cancelling     // Cancel is about to be called
+	Replacing      // the replacing Publish is about to be called
 	Cancelled      // Cancel returned nil
 	Replaced       // the replacing Publish returned nil
 )
@@ -56,6 +61,7 @@ type Entry struct {
 	Attempt  int
 	At       Time
 	RetryDue Time
+	Keyed    bool
 }
 
 // Journal is the file of one process. It has no buffer, so that a kill loses nothing.
@@ -71,7 +77,11 @@ func OpenJournal(path string) (Journal, error) {
 func (j Journal) Write(entries ...Entry) error {
 	var lines []byte
 	for _, e := range entries {
-		lines = fmt.Appendln(lines, e.Event, e.ID, e.Sent, e.Due, e.Handler, e.Attempt, e.At, e.RetryDue)
+		keyed := 0
+		if e.Keyed {
+			keyed = 1
+		}
+		lines = fmt.Appendln(lines, e.Event, e.ID, e.Sent, e.Due, e.Handler, e.Attempt, e.At, e.RetryDue, keyed)
 	}
 	_, err := j.file.Write(lines)
 	return err
@@ -110,7 +120,7 @@ func (t *Tail) Read(enter func(Entry)) error {
 }
 
 func parse(line string) (Entry, error) {
-	var n [8]int64
+	var n [9]int64
 	fields := strings.Fields(line)
 	if len(fields) != len(n) {
 		return Entry{}, fmt.Errorf("%d fields, not %d", len(fields), len(n))
@@ -121,5 +131,5 @@ func parse(line string) (Entry, error) {
 			return Entry{}, err
 		}
 	}
-	return Entry{Event(n[0]), ID(n[1]), Time(n[2]), Time(n[3]), int(n[4]), int(n[5]), Time(n[6]), Time(n[7])}, nil
+	return Entry{Event(n[0]), ID(n[1]), Time(n[2]), Time(n[3]), int(n[4]), int(n[5]), Time(n[6]), Time(n[7]), n[8] == 1}, nil
 }

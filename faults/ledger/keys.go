@@ -5,22 +5,49 @@ import (
 	"time"
 )
 
-// Notice is how long before a message is due its cancel or replacement must have
-// returned, for the ledger to insist on it.
-const Notice = 100 * time.Millisecond
+// A message that is already being handed over may run although it has ended. The
+// ledger insists on an ending that returned so long before an attempt was due, or
+// before it began.
+const (
+	Notice   = 100 * time.Millisecond
+	Handover = time.Second
+)
 
 // ending is what is known of the cancel or replacement of a message.
 type ending struct {
-	tried bool  // so the message is owed to nobody
-	event Event // Cancelled or Replaced, if it returned nil with notice
-	at    Time  // zero otherwise
+	event Event // the furthest step, or zero
+	at    Time  // when it returned nil, or zero
 }
 
 func (n *ending) enter(e Entry) {
-	n.tried = true
-	if e.Event != Ending && e.At.Add(Notice) <= e.Due {
-		n.event, n.at = e.Event, e.At
+	n.event = max(n.event, e.Event)
+	if e.Event == Cancelled || e.Event == Replaced {
+		n.at = e.At
 	}
+}
+
+// isWrittenOff reports that a handler need not get a message. A replacement that
+// may have failed leaves it owed, until that handler has either of the two.
+func (l *Ledger) isWrittenOff(id ID, handler int) bool {
+	switch l.accounts[id].ending.event {
+	case Cancelling, Cancelled, Replaced:
+		return true
+	case Replacing:
+		next := l.accounts[id.Replacement()]
+		return next != nil && next.copies[handler].kept
+	}
+	return false
+}
+
+// ranAfter reports whether the handler got the message despite an ending at that time.
+func (p *progress) ranAfter(ended, due Time) bool {
+	for _, run := range p.attempts {
+		if run.runs > 0 && ended.Add(Notice) <= due {
+			return true
+		}
+		due = run.retryDue
+	}
+	return ended.Add(Handover) <= p.last
 }
 
 type span struct{ from, to Time }
@@ -40,11 +67,10 @@ func (l *Ledger) judgeEnding(a *account, t *Totals) {
 		t.Replaced++
 	}
 	for _, p := range a.copies {
-		first := slices.IndexFunc(p.attempts[:], func(run attempt) bool { return run.runs > 0 })
-		if first < 0 {
+		if !p.ranAfter(a.ending.at, a.due) {
 			continue
 		}
-		if slices.ContainsFunc(l.forgotten, func(s span) bool { return a.ending.at <= s.to && s.from <= p.attempts[first].at }) {
+		if slices.ContainsFunc(l.forgotten, func(s span) bool { return a.ending.at <= s.to && s.from <= p.last }) {
 			t.Excused++
 		} else {
 			t.Revived++

@@ -27,7 +27,9 @@ type account struct {
 // progress is how far one handler got with a message.
 type progress struct {
 	attempts [len(Retries) + 1]attempt
+	last     Time // of any run
 	kept     bool // handled, or found in the broker
+	parked   bool // found among the dead letters
 }
 
 // attempt describes the first of the runs with one attempt number.
@@ -62,7 +64,7 @@ func (l *Ledger) Enter(e Entry) {
 	case Confirmed:
 		l.confirmed++
 		l.open[e.ID] = a
-	case Ending, Cancelled, Replaced:
+	case Cancelling, Replacing, Cancelled, Replaced:
 		a.ending.enter(e)
 	case Handled, Failed, GaveUp:
 		a.copies[e.Handler].enter(e)
@@ -70,7 +72,7 @@ func (l *Ledger) Enter(e Entry) {
 }
 
 func (p *progress) enter(e Entry) {
-	p.kept = p.kept || e.Event == Handled
+	p.kept, p.last = p.kept || e.Event == Handled, max(p.last, e.At)
 	first := &p.attempts[e.Attempt-1]
 	if first.runs++; first.runs == 1 || e.At < first.at {
 		first.event, first.at, first.retryDue = e.Event, e.At, e.RetryDue
@@ -79,6 +81,12 @@ func (p *progress) enter(e Entry) {
 
 // Keep books a message that was found in the broker, set aside for a handler.
 func (l *Ledger) Keep(id ID, handler int) { l.account(id).copies[handler].kept = true }
+
+// Park is Keep for a dead letter, which the handler must have asked for.
+func (l *Ledger) Park(id ID, handler int) {
+	p := &l.account(id).copies[handler]
+	p.kept, p.parked = true, true
+}
 
 // Confirmed counts the confirmed messages.
 func (l *Ledger) Confirmed() int { return l.confirmed }
@@ -111,7 +119,7 @@ func (l *Ledger) Debts(until Time) []Debt {
 		}
 		before := len(debts)
 		for handler, p := range a.copies {
-			if p.kept || a.ending.tried {
+			if p.kept || l.isWrittenOff(id, handler) {
 				continue
 			}
 			debt := Debt{ID: id, Handler: handler, Attempt: 1, Since: a.sent, Due: a.due}
@@ -141,8 +149,11 @@ func (l *Ledger) Excuse(d Debt) {
 type Totals struct {
 	Confirmed, Lost, Excused, Early, Duplicates int
 
+	// Misparked counts the dead letters that no handler gave up on.
+	Misparked int
+
 	// Keyed is part of Confirmed. Cancelled and Replaced count those of them that
-	// were ended with notice, and Revived those that a handler got all the same.
+	// were ended, and Revived those that a handler got all the same.
 	Keyed, Cancelled, Replaced, Revived int
 
 	// Lateness is the most that an attempt came after it was due, outages included.
@@ -155,6 +166,9 @@ func (l *Ledger) Totals() Totals {
 	for _, a := range l.accounts {
 		l.judgeEnding(a, &t)
 		for _, p := range a.copies {
+			if p.parked && !slices.ContainsFunc(p.attempts[:], func(run attempt) bool { return run.event == GaveUp }) {
+				t.Misparked++
+			}
 			due := a.due
 			for _, run := range p.attempts {
 				if run.runs > 0 {

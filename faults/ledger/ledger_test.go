@@ -60,26 +60,54 @@ func TestEveryHandlerIsOwedTheMessage(t *testing.T) {
 }
 
 func TestRecoveryNeedsANewMessageOnEveryRoute(t *testing.T) {
-	r := ledger.NewRecovery(10, 1, 0, 10)
+	r := ledger.NewRecovery(10, 1, ledger.Route{}, ledger.Route{Delay: 10})
 	r.Enter(run(ledger.Handled, 0, 1, 27))
 	r.Enter(ledger.Entry{Event: ledger.Handled, Attempt: 1, Sent: 9, Due: 9, At: 11})
-	_, resumed := r.Took()
+	_, _, resumed := r.Took()
 	assert.False(t, resumed)
 
 	r.Enter(ledger.Entry{Event: ledger.Handled, Attempt: 1, Sent: 12, Due: 12, At: 13})
-	took, resumed := r.Took()
+	took, _, resumed := r.Took()
 	assert.True(t, resumed)
 	assert.Equal(t, time.Duration(7), took)
 }
 
+func TestRecoveryTellsKeyedMessagesAndRetriesFromOthers(t *testing.T) {
+	for route, e := range map[ledger.Route]ledger.Entry{
+		{Keyed: true}: {Attempt: 1, Sent: 10, Due: 15, At: 20, Keyed: true},
+		{Retry: true}: {Attempt: 2, Sent: 10, Due: 10, At: 20},
+	} {
+		r := ledger.NewRecovery(10, 1, ledger.Route{}, route)
+		r.Enter(ledger.Entry{Attempt: 1, Sent: 10, Due: 10, At: 11})
+		_, missing, resumed := r.Took()
+		assert.False(t, resumed)
+		assert.Equal(t, route, missing)
+
+		r.Enter(e)
+		_, _, resumed = r.Took()
+		assert.True(t, resumed)
+	}
+}
+
+func TestADeadLetterNeedsAHandlerThatGaveUp(t *testing.T) {
+	books := ledger.New(2)
+	books.Enter(confirmed)
+	books.Enter(run(ledger.GaveUp, 0, 1, 25))
+	books.Park(confirmed.ID, 0)
+	books.Park(confirmed.ID, 1)
+
+	assert.Zero(t, books.Totals().Lost)
+	assert.Equal(t, 1, books.Totals().Misparked)
+}
+
 func TestRecoveryBeginsWithTheBacklogThatLeadsToANewMessage(t *testing.T) {
 	const second = ledger.Time(time.Second)
-	r := ledger.NewRecovery(second, 1, 0)
+	r := ledger.NewRecovery(second, 1, ledger.Route{})
 	for _, at := range []ledger.Time{1, 4, 5, 6} {
 		r.Enter(ledger.Entry{Event: ledger.Handled, Attempt: 1, At: at * second})
 	}
 	r.Enter(ledger.Entry{Event: ledger.Handled, Attempt: 1, Sent: second, Due: second, At: 7 * second})
-	took, _ := r.Took()
+	took, _, _ := r.Took()
 	assert.Equal(t, 3*time.Second, took)
 }
 
@@ -87,7 +115,7 @@ func TestATailReadsEachWholeLineOnce(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "journal")
 	journal, err := ledger.OpenJournal(path)
 	require.NoError(t, err)
-	written := []ledger.Entry{confirmed, run(ledger.Failed, 3, 2, 25)}
+	written := []ledger.Entry{confirmed, run(ledger.Failed, 3, 2, 25), {Keyed: true}}
 	require.NoError(t, journal.Write(written...))
 	text, err := os.ReadFile(path)
 	require.NoError(t, err)

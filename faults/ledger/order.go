@@ -18,7 +18,7 @@ var Retries = [...]time.Duration{300 * time.Millisecond, time.Second}
 
 // Run is the entry for an attempt that happens now.
 func (o Order) Run(handler, attempt int) Entry {
-	e := Entry{ID: o.ID, Sent: o.Sent, Due: o.Due, Handler: handler, Attempt: attempt, At: Now()}
+	e := Entry{ID: o.ID, Sent: o.Sent, Due: o.Due, Handler: handler, Attempt: attempt, At: Now(), Keyed: o.Key != ""}
 	switch {
 	case attempt > o.Failures:
 		e.Event = Handled

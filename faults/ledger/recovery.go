@@ -20,24 +20,36 @@ type stretch struct {
 	took        time.Duration
 }
 
-// flow is the messages to one handler whose delays have the same whole seconds.
-// Those without a fraction skip the lanes, and so take another route.
+// Route is a way that messages take to a handler.
+type Route struct {
+	Delay time.Duration
+	Keyed bool // with any delay
+	Retry bool // the first, of a message with neither delay nor key
+}
+
+// flow is the messages to one handler by one route. Delays count by their whole
+// seconds; those without a fraction skip the lanes, and so take another route.
 type flow struct {
 	handler int
-	seconds time.Duration
+	route   Route
 	whole   bool
 }
 
-func flowOf(handler int, delay time.Duration) flow {
-	return flow{handler, delay.Truncate(time.Second), delay%time.Second == 0}
+func flowOf(handler int, r Route) flow {
+	if r.Keyed {
+		r.Delay = 0
+	}
+	whole := r.Delay%time.Second == 0
+	r.Delay = r.Delay.Truncate(time.Second)
+	return flow{handler, r, whole}
 }
 
-// NewRecovery starts watching at a time, for messages with delays like these.
-func NewRecovery(since Time, handlers int, delays ...time.Duration) *Recovery {
+// NewRecovery starts watching at a time, for messages on routes like these.
+func NewRecovery(since Time, handlers int, routes ...Route) *Recovery {
 	r := &Recovery{since: since, flows: map[flow]*stretch{}}
 	for handler := range handlers {
-		for _, delay := range delays {
-			r.flows[flowOf(handler, delay)] = &stretch{}
+		for _, route := range routes {
+			r.flows[flowOf(handler, route)] = &stretch{}
 		}
 	}
 	return r
@@ -46,9 +58,12 @@ func NewRecovery(since Time, handlers int, delays ...time.Duration) *Recovery {
 // Enter looks at a line of a journal.
 func (r *Recovery) Enter(e Entry) {
 	delay := e.Due.Sub(e.Sent)
-	s := r.flows[flowOf(e.Handler, delay)]
-	if s == nil || s.resumed || e.Attempt != 1 || e.At < r.since {
+	s := r.flows[flowOf(e.Handler, Route{Delay: delay, Keyed: e.Keyed, Retry: e.Attempt == 2})]
+	if s == nil || s.resumed || e.Attempt != 1 && e.Attempt != 2 || e.At < r.since {
 		return
+	}
+	if e.Attempt == 2 {
+		delay += Retries[0]
 	}
 	if e.At.Sub(s.last) > maxGap || s.first == 0 {
 		s.first = e.At
@@ -59,13 +74,16 @@ func (r *Recovery) Enter(e Entry) {
 	}
 }
 
-// Took returns how long the slowest flow took, its own delay aside, once all run.
-func (r *Recovery) Took() (took time.Duration, resumed bool) {
-	for _, s := range r.flows {
+// Took returns how long the slowest route took, its own delay aside, once all run.
+// Until then the route is one that does not.
+func (r *Recovery) Took() (took time.Duration, slowest Route, resumed bool) {
+	for f, s := range r.flows {
 		if !s.resumed {
-			return 0, false
+			return 0, f.route, false
 		}
-		took = max(took, s.took)
+		if s.took >= took {
+			took, slowest = s.took, f.route
+		}
 	}
-	return took, true
+	return took, slowest, true
 }

@@ -51,7 +51,8 @@ func mixed(random *rand.Rand) (p plan) {
 		p.delay = time.Duration(1+random.IntN(2999)) * time.Millisecond
 	}
 	if p.delay > 0 && random.IntN(4) == 0 {
-		p.fate, p.pause = leftAlone+fate(random.IntN(3)), time.Duration(random.Int64N(int64(p.delay/2)))
+		// Some end only when they are due, or between retries.
+		p.fate, p.pause = leftAlone+fate(random.IntN(3)), time.Duration(random.Int64N(int64(p.delay*5/4)))
 	}
 	switch n := random.IntN(100); {
 	case n < 1:
