@@ -35,8 +35,9 @@ func (l *Ledger) isWrittenOff(id ID, handler int) bool {
 	case Replacing:
 		next := l.accounts[id.Replacement()]
 		return next != nil && next.copies[handler].kept
+	default:
+		return false
 	}
-	return false
 }
 
 // ranAfter reports whether the handler got the message despite an ending at that time.
