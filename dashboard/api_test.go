@@ -79,7 +79,7 @@ func TestWhatIsRedactedCannotBeSeenOrFoundButIsReplayed(t *testing.T) {
 
 	g := shown.Result.Groups[0]
 	assert.Equal(t, "bad password ***", g.Pattern)
-	assert.Equal(t, 1, s.repair("replay", request{Group: g.ID, Newest: g.Newest}))
+	assert.Equal(t, 1, s.repair("replay", request{Group: g.ID, Seen: g.Seen}))
 	assert.Equal(t, []string{"password=secret"}, s.replayed(1))
 }
 
@@ -124,10 +124,25 @@ func TestOnlyWhatTheVisitorSawIsDiscarded(t *testing.T) {
 	v := s.look(request{})
 	s.park(failing("d", "order 3 is late", "d"))
 
-	assert.NotEmpty(t, run[int](s, "discard", request{Newest: v.Newest}).Error, "nothing is chosen")
-	assert.Equal(t, 2, s.repair("discard", request{Group: v.Groups[0].ID, Newest: v.Groups[0].Newest}))
-	assert.Equal(t, 1, s.repair("discard", request{All: true, Newest: v.Newest}))
-	assert.Equal(t, []string{"d"}, s.parked())
+	assert.NotEmpty(t, run[int](s, "discard", request{Seen: v.Seen}).Error, "nothing is chosen")
+	assert.Equal(t, 2, s.repair("discard", request{Group: v.Groups[0].ID, Seen: v.Groups[0].Seen}))
+	assert.Contains(t, run[int](s, "discard", request{All: true, Seen: v.Seen}).Error, "changed")
+	assert.NotEmpty(t, run[int](s, "discard", request{All: true}).Error, "nothing was seen")
+	assert.Equal(t, []string{"c", "d"}, s.parked())
+
+	v = s.look(request{})
+	require.NoError(t, s.Channel().Publish("", dead, false, false, amqp.Publishing{Body: []byte("counts as the oldest")}))
+	s.AwaitDepth(dead, 3)
+	assert.Equal(t, 2, s.repair("discard", request{All: true, Seen: v.Seen}))
+	assert.Equal(t, []string{"counts as the oldest"}, s.parked())
+}
+
+func TestSearchFindsTextThatJSONHasEscaped(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, dashboard.Config{})
+	s.park(failing("a", "no", `{"name":"Zo\u00eb \u0026 co"}`), failing("b", "no", `C:\no JSON`))
+
+	assert.Equal(t, 1, s.look(request{Search: "ZOË &"}).Matches)
 }
 
 func TestItsOwnRequestsTakeTurnsButAnotherOperatorMakesItBusy(t *testing.T) {

@@ -15,36 +15,24 @@ type choice struct {
 	Group   string   `json:"group"`
 	All     bool     `json:"all"`
 
-	// Newest is that of the group or the queue, as the visitor saw it. Later
-	// failures are not what was meant, and stay.
-	Newest int64 `json:"newest"`
+	// Seen is the group or the queue, as the visitor saw it.
+	Seen dlq.Seen `json:"seen"`
 }
 
 // resolve finds the filters that match what was chosen, and nothing else.
 func (d *dashboard) resolve(ctx context.Context, q *dlq.Queue, c choice) ([]dlq.Filter, error) {
-	seen := dlq.Filter{Until: time.UnixMilli(c.Newest + 1)}
+	seen := dlq.Filter{Seen: c.Seen}
 	switch {
 	case len(c.Letters) > 0:
 		return d.resolveLetters(ctx, q, c.Letters)
+	case c.Seen.Count <= 0:
 	case c.Group != "":
-		return d.resolveGroup(ctx, q, c.Group, seen)
+		seen.Where = func(l dlq.Letter) bool { return d.ids.group(l) == c.Group }
+		return []dlq.Filter{seen}, nil
 	case c.All:
 		return []dlq.Filter{seen}, nil
 	}
 	return nil, errors.New("nothing was chosen")
-}
-
-func (d *dashboard) resolveGroup(ctx context.Context, q *dlq.Queue, id string, f dlq.Filter) ([]dlq.Filter, error) {
-	for l, err := range q.List(ctx, f) {
-		if err != nil {
-			return nil, err
-		}
-		if d.ids.group(l) == id {
-			f.Reason, f.Group = l.Reason, l.Pattern()
-			return []dlq.Filter{f}, nil
-		}
-	}
-	return nil, nil
 }
 
 // resolveLetters needs one filter for all letters whose UUID is theirs alone,

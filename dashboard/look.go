@@ -1,9 +1,10 @@
 package dashboard
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"maps"
-	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -28,12 +29,12 @@ type query struct {
 }
 
 // view is all that the page shows of a queue, since one look costs as much as
-// the next. Total, Newest and the groups are those of the whole queue.
+// the next. Total, Seen and the groups are those of the whole queue.
 type view struct {
-	Total     int     `json:"total"`
-	Newest    int64   `json:"newest"`
-	Groups    []group `json:"groups"`
-	Ungrouped int     `json:"ungrouped"` // letters whose group came after maxGroups others
+	Total     int      `json:"total"`
+	Seen      dlq.Seen `json:"seen"`
+	Groups    []group  `json:"groups"`
+	Ungrouped int      `json:"ungrouped"` // letters whose group came after maxGroups others
 
 	Matches int      `json:"matches"`
 	Older   int      `json:"older"`   // matches before the page
@@ -46,10 +47,11 @@ type group struct {
 	Pattern string            `json:"pattern"`
 	Count   int               `json:"count"`
 	Newest  int64             `json:"newest"`
+	Seen    dlq.Seen          `json:"seen"`
 }
 
 func (d *dashboard) look(r *http.Request, q *dlq.Queue, want query) (view, error) {
-	v := view{Newest: math.MinInt64, Letters: []letter{}}
+	v := view{Letters: []letter{}}
 	groups := map[string]group{}
 	search := strings.ToLower(strings.TrimSpace(want.Search))
 	for l, err := range q.List(r.Context(), dlq.Filter{}) {
@@ -57,13 +59,15 @@ func (d *dashboard) look(r *http.Request, q *dlq.Queue, want query) (view, error
 			return view{}, err
 		}
 		id, groupID, failed := d.ids.letter(l), d.ids.group(l), l.LastFailure.UnixMilli()
+		g, known := groups[groupID]
+		v.Seen.Add(l)
+		g.Seen.Add(l)
 		dropRepeats(l)
 		d.redact(&l)
 
-		v.Total, v.Newest = v.Total+1, max(v.Newest, failed)
-		g, known := groups[groupID]
+		v.Total++
 		if !known {
-			g = group{ID: groupID, Reason: l.Reason, Pattern: l.Pattern(), Newest: failed}
+			g = group{ID: groupID, Reason: l.Reason, Pattern: l.Pattern(), Newest: failed, Seen: g.Seen}
 		}
 		if g.Count, g.Newest = g.Count+1, max(g.Newest, failed); known || len(groups) < maxGroups {
 			groups[groupID] = g
@@ -99,5 +103,18 @@ func mentions(l dlq.Letter, search string) bool {
 			return true
 		}
 	}
-	return has(l.Message.UUID) || has(l.Error) || has(string(l.Message.Payload))
+	return has(l.Message.UUID) || has(l.Error) || has(string(l.Message.Payload)) || hasEscaped(l.Message.Payload, has)
+}
+
+// hasEscaped looks in a JSON payload's strings, where "Zoë" may be written "Zo\u00eb".
+func hasEscaped(payload []byte, has func(string) bool) bool {
+	if !bytes.ContainsRune(payload, '\\') {
+		return false
+	}
+	for decoder := json.NewDecoder(bytes.NewReader(payload)); ; {
+		token, err := decoder.Token()
+		if text, _ := token.(string); err != nil || has(text) {
+			return err == nil
+		}
+	}
 }

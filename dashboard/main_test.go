@@ -112,7 +112,7 @@ type request struct {
 	Before  int      `json:"before,omitempty"`
 	Letters []string `json:"letters,omitempty"`
 	All     bool     `json:"all,omitempty"`
-	Newest  int64    `json:"newest,omitempty"`
+	Seen    dlq.Seen `json:"seen,omitzero"`
 }
 
 type answer[Result any] struct {
@@ -123,11 +123,11 @@ type answer[Result any] struct {
 
 type view struct {
 	Total, Matches, Older, Ungrouped int
-	Newest                           int64
+	Seen                             dlq.Seen
 	Groups                           []struct {
 		ID, Pattern string
 		Count       int
-		Newest      int64
+		Seen        dlq.Seen
 	}
 	Letters []struct {
 		ID, UUID, Text string

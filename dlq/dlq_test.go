@@ -141,6 +141,31 @@ func TestLettersAreFilteredCountedAndGrouped(t *testing.T) {
 	assert.Equal(t, 1, first.Attempts)
 }
 
+func TestSeenHoldsADiscardToTheLettersThatWereListed(t *testing.T) {
+	t.Parallel()
+	env := testkit.New(t)
+	q := park(t, env, testkit.Msgs("m", 300)...)
+	look := func(f dlq.Filter) dlq.Filter {
+		for _, letter := range list(t, q, f) {
+			f.Seen.Add(letter)
+		}
+		return f
+	}
+	everything := look(dlq.Filter{})
+	most := look(dlq.Filter{Where: func(l dlq.Letter) bool { return l.Message.UUID != "m7" }})
+	park(t, env, testkit.Msgs("later", 300)...)
+
+	n, err := q.Discard(t.Context(), most)
+	require.NoError(t, err)
+	assert.Equal(t, 299, n)
+
+	_, err = q.Discard(t.Context(), everything)
+	require.ErrorIs(t, err, dlq.ErrChanged)
+	left := uuids(list(t, q, dlq.Filter{}))
+	assert.Len(t, left, 301)
+	assert.Equal(t, "m7", left[0])
+}
+
 func TestATopicIsMatchedByItsWholeName(t *testing.T) {
 	t.Parallel()
 	env := testkit.New(t)

@@ -31,11 +31,19 @@ type Filter struct {
 
 	// Metadata are keys with the values that they must have.
 	Metadata map[string]string
+
+	// Where is a test of your own, for the letters that meet the fields above.
+	Where func(Letter) bool
+
+	// Seen holds a call to the letters that were listed with the other fields, as
+	// before a question. Those that came since are left alone. If any has left, the
+	// call does nothing, and gives [ErrChanged].
+	Seen Seen
 }
 
 func (f Filter) isEmpty() bool {
 	return len(f.UUIDs) == 0 && f.Reason == "" && f.Topic == "" && f.Error == "" && f.Group == "" &&
-		f.Since.IsZero() && f.Until.IsZero() && len(f.Metadata) == 0
+		f.Since.IsZero() && f.Until.IsZero() && len(f.Metadata) == 0 && f.Where == nil && f.Seen == Seen{}
 }
 
 func (f Filter) compile() func(Letter) bool {
@@ -57,6 +65,7 @@ func (f Filter) compile() func(Letter) bool {
 			(text == "" || strings.Contains(strings.ToLower(l.Error), text)) &&
 			(f.Group == "" || patternOf(l.Error) == f.Group) &&
 			(f.Since.IsZero() || !l.LastFailure.Before(f.Since)) &&
-			(f.Until.IsZero() || l.LastFailure.Before(f.Until))
+			(f.Until.IsZero() || l.LastFailure.Before(f.Until)) &&
+			(f.Where == nil || f.Where(l))
 	}
 }

@@ -48,12 +48,17 @@ func After(d time.Duration) ReplayOption {
 	}
 }
 
+// DryRun sends nothing. It counts the letters that would go, and fails for those
+// whose queue is missing.
+func DryRun() ReplayOption { return func(r *replay) { r.dry = true } }
+
 type replay struct {
 	*Queue
 	to      string
 	delay   time.Duration
 	limiter *rate.Limiter
 	batch   int
+	dry     bool
 	err     error
 
 	replayed, kept int
@@ -76,6 +81,9 @@ func (q *Queue) Replay(ctx context.Context, f Filter, options ...ReplayOption) (
 		return 0, q.describe("replay from", r.err)
 	}
 
+	if r.dry {
+		r.batch, r.limiter = wholeWindows, rate.NewLimiter(rate.Inf, 0)
+	}
 	err := q.scan(ctx, f, r.batch, func(entries []entry) error {
 		if err := r.limiter.WaitN(ctx, len(entries)); err != nil {
 			return err
@@ -85,7 +93,9 @@ func (q *Queue) Replay(ctx context.Context, f Filter, options ...ReplayOption) (
 	if err == nil && r.kept > 0 {
 		err = fmt.Errorf("%d of %d letters stay, such as %w", r.kept, r.kept+r.replayed, r.firstKept)
 	}
-	q.log("Dead letters replayed", r.replayed)
+	if !r.dry {
+		q.log("Dead letters replayed", r.replayed)
+	}
 	return r.replayed, q.describe("replay from", err)
 }
 
@@ -99,7 +109,7 @@ func (r *replay) send(ctx context.Context, entries []entry) (fatal error) {
 	exists := map[string]error{}
 	for _, e := range entries {
 		out, err := r.outgoing(e)
-		if queue := out.To.Queue; err == nil && queue != "" && !out.Due.IsZero() {
+		if queue := out.To.Queue; err == nil && queue != "" && (r.dry || !out.Due.IsZero()) {
 			// The wheel would take it regardless, and end up keeping it as unrouted.
 			if _, known := exists[queue]; !known {
 				_, exists[queue] = r.broker.Driver.Inspect(ctx, queue)
@@ -108,6 +118,10 @@ func (r *replay) send(ctx context.Context, entries []entry) (fatal error) {
 		}
 		if err != nil {
 			r.keep(e, out, err)
+			continue
+		}
+		if r.dry {
+			r.replayed++
 			continue
 		}
 		sent, outgoing = append(sent, e), append(outgoing, out)
@@ -132,8 +146,8 @@ func (r *replay) send(ctx context.Context, entries []entry) (fatal error) {
 
 func (r *replay) keep(e entry, out driver.Outgoing, err error) {
 	if r.kept++; r.kept == 1 {
-		if out.To.Queue != "" && errors.Is(err, driver.ErrNoRoute) {
-			err = fmt.Errorf("%w: there is no queue of that name", err)
+		if out.To.Queue != "" && (errors.Is(err, driver.ErrNoRoute) || errors.Is(err, driver.ErrNoQueue)) {
+			err = fmt.Errorf("%w: start that queue's handler, or name another queue to replay to", err)
 		}
 		r.firstKept = fmt.Errorf("%.80q, for %q: %w", e.Message.UUID, r.target(e, out), err)
 	}

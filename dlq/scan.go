@@ -33,9 +33,16 @@ func (q *Queue) browse(ctx context.Context, use func(driver.Browser) error) (err
 // scan passes the letters that match to visit, at most so many at a time. Those
 // that visit does not ack go back to the queue at the end.
 func (q *Queue) scan(ctx context.Context, f Filter, most int, visit func([]entry) error) error {
-	matches := f.compile()
+	if err := q.checkSeen(ctx, f); err != nil {
+		return err
+	}
+	return q.scanMatches(ctx, f, most, visit)
+}
+
+func (q *Queue) scanMatches(ctx context.Context, f Filter, most int, visit func([]entry) error) error {
+	matches, wanted := f.compile(), cmp.Or(f.Seen.Count, math.MaxInt)
 	return q.browse(ctx, func(b driver.Browser) error {
-		for done, window := 0, most; ; {
+		for done, window := 0, most; wanted > 0; {
 			q.progress(done, b.Total())
 			deliveries, err := b.Next(ctx, window)
 			if len(deliveries) == 0 {
@@ -43,8 +50,8 @@ func (q *Queue) scan(ctx context.Context, f Filter, most int, visit func([]entry
 			}
 			entries := make([]entry, 0, len(deliveries))
 			for _, d := range deliveries {
-				if letter := q.read(d); matches(letter) {
-					entries = append(entries, entry{letter, d})
+				if letter := q.read(d); wanted > 0 && matches(letter) {
+					entries, wanted = append(entries, entry{letter, d}), wanted-1
 				}
 			}
 			skipped := len(deliveries) - len(entries)
@@ -59,5 +66,6 @@ func (q *Queue) scan(ctx context.Context, f Filter, most int, visit func([]entry
 			// A slow visitor should hold few letters, but not crawl past those it skips.
 			window = max(most, 2*skipped)
 		}
+		return nil
 	})
 }

@@ -20,18 +20,18 @@ export function overviewPage() {
       tables),
     update(_, { history, queues }) {
       for (const [, show] of charts) show(history);
-      patch(tables, handlers(queues.handlers), waitQueues(queues.waiting));
+      patch(tables, handlers(queues), waitQueues(queues.waiting));
     },
   };
 }
 
-function handlers(rows) {
+function handlers({ handlers: rows, uncounted }) {
   if (rows.length === 0) {
     return card("Handlers", undefined, notice("plain", "tray", "No handlers yet",
       "A handler appears here once its router has started. If one has, check that it uses this virtual host."));
   }
   const count = (n) => h(n ? "td.count" : "td.count.faint", number(n));
-  return card("Handlers", h("span.faint", plural(rows.length, "queue")), h("table.handlers",
+  return card("Handlers", h("span.faint", plural(rows.length, "queue") + (uncounted ? "; RabbitMQ has not counted all yet" : "")), h("table.handlers",
     h("thead", h("tr", h("th", "Queue"), h("th.wide", "Consumers"), ["Ready", "Running", "Dead"].map((name) => h("th.count", name)))),
     h("tbody", rows.map((row) => h("tr",
       h("td.name", h("a", { href: link({ queue: row.dead_letter_queue }), title: row.queue }, row.queue)),
@@ -43,7 +43,7 @@ function handlers(rows) {
 }
 
 function consumers(row) {
-  if (row.dead_only) return h("span.faint", "Dead letters only");
+  if (row.dead_only) return h("span.faint", { title: "There are only dead letters under this name" }, "No queue");
   return row.consumers ? h("span.state.good", number(row.consumers)) : h("span.state.warn", "None");
 }
 

@@ -58,7 +58,7 @@ export function queuePage(queue, readOnly) {
     // Beside a filtered list, "all" would seem to mean the matches.
     const filtered = place.search || place.group;
     drawHead(`${plural(view.total, "dead letter")} in ${groups}, as of ${clock(Date.now())}`,
-      !filtered && actions({ count: view.total, choice: { all: true, newest: view.newest } }, "all"));
+      !filtered && actions({ count: view.total, choice: { all: true, seen: view.seen } }, "all"));
     const typing = document.activeElement === input;
     fill(body, groupsCard(view, place, to, actions), card("Letters", search, lettersTable(view, place, to, actions)));
     if (typing) input.focus();

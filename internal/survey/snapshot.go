@@ -18,6 +18,10 @@ type Snapshot struct {
 	Handlers []Handler   `json:"handlers"` // by name
 	Waiting  []WaitQueue `json:"waiting"`  // shortest first, empty ones too
 	Unrouted int         `json:"unrouted"`
+
+	// Uncounted queues show as empty. RabbitMQ has no figures for a queue in the
+	// first seconds after its start, or the broker's.
+	Uncounted int `json:"uncounted,omitempty"`
 }
 
 // Handler is a handler's queue with its dead letters.
@@ -36,7 +40,8 @@ type Handler struct {
 	Shared bool `json:"shared,omitempty"`
 
 	// DeadOnly marks a dead-letter queue with no handler's queue of its name. It
-	// is a shared one, or its handler is gone. Queue is its name without .dlq.
+	// is a shared one, or its handler is gone. Queue is its name, without .dlq
+	// unless a handler has that.
 	DeadOnly bool `json:"dead_only,omitempty"`
 }
 
@@ -65,6 +70,9 @@ func (s *Survey) Summarize(queues []rabbithole.QueueInfo, bindings func() ([]rab
 	snapshot := Snapshot{Handlers: []Handler{}, Waiting: []WaitQueue{}, Unrouted: byName[s.Prefix.UnroutedQueue()].Messages}
 	handlers := map[string]Handler{}
 	for _, q := range queues {
+		if q.Memory == 0 && q.Messages == 0 && !topology.IsKeyStream(q.Name) {
+			snapshot.Uncounted++
+		}
 		if s.Prefix.Owns(q.Name) || topology.IsKeyStream(q.Name) {
 			if topology.IsWaitQueue(q.Name) {
 				snapshot.Waiting = append(snapshot.Waiting, WaitQueue{q.Name, q.Messages})
@@ -90,8 +98,11 @@ func (s *Survey) Summarize(queues []rabbithole.QueueInfo, bindings func() ([]rab
 	}
 	for _, q := range queues {
 		if name, ok := strings.CutSuffix(q.Name, topology.DeadLetterSuffix); ok {
+			if handlers[name].Shared { // its namesake parks elsewhere
+				name = q.Name
+			}
 			h, known := handlers[name]
-			h.Queue, h.DeadLetterQueue, h.Dead, h.Shared, h.DeadOnly = name, q.Name, q.Messages, false, !known
+			h.Queue, h.DeadLetterQueue, h.Dead, h.DeadOnly = name, q.Name, q.Messages, !known
 			handlers[name] = h
 		}
 	}

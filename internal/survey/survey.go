@@ -75,12 +75,24 @@ func firstNode(urls string) string {
 
 // Error is a failed call of the management API.
 type Error struct {
-	Endpoint, User string
-	Err            error
+	Endpoint, User, VHost string
+	Err                   error
 }
 
 func (e *Error) Error() string {
-	return fmt.Sprintf("ask RabbitMQ's management API at %s as user %q: %v", e.Endpoint, e.User, e.Err)
+	return fmt.Sprintf("ask RabbitMQ's management API at %s, as user %q, about virtual host %q: %v", e.Endpoint, e.User, e.VHost, e.Err)
+}
+
+// Advice says what to check.
+func (e *Error) Advice() string {
+	var answer rabbithole.ErrorResponse
+	switch {
+	case strings.Contains(e.Err.Error(), "401 Unauthorized"): // rabbit-hole has no type for it
+		return "Check the password, and that the user has the tag 'management' and may use the virtual host."
+	case errors.As(e.Err, &answer) && answer.StatusCode == http.StatusNotFound:
+		return "Check the virtual host's name, and the management API's address."
+	}
+	return "Check that RabbitMQ runs, with the rabbitmq_management plugin at that address."
 }
 
 func (e *Error) Unwrap() error { return e.Err }
@@ -93,7 +105,7 @@ func Ask[T any](ctx context.Context, s *Survey, call func(*rabbithole.Client) (T
 	}))
 	answer, err := call(&api)
 	if err != nil {
-		return answer, &Error{Endpoint: api.Endpoint, User: api.Username, Err: err}
+		return answer, &Error{Endpoint: api.Endpoint, User: api.Username, VHost: s.VHost, Err: err}
 	}
 	return answer, nil
 }

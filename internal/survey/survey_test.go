@@ -39,3 +39,23 @@ func TestAMalformedURLIsNotQuoted(t *testing.T) {
 		assert.NotContains(t, err.Error(), "hunter2")
 	}
 }
+
+func TestQueuesWithoutFiguresAreNotTakenForEmpty(t *testing.T) {
+	s := Survey{Prefix: "millpond"}
+	snapshot, err := s.Summarize([]rabbithole.QueueInfo{{Name: "empty", Memory: 1}, {Name: "empty.dlq"}}, nil)
+	require.NoError(t, err)
+	assert.Equal(t, 1, snapshot.Uncounted)
+}
+
+func TestAStrayDeadLetterQueueDoesNotHideWhereItsNamesakeParks(t *testing.T) {
+	s := Survey{Prefix: "millpond"}
+	snapshot, err := s.Summarize([]rabbithole.QueueInfo{
+		{Name: "pay", Arguments: map[string]any{"x-dead-letter-exchange": "shop.dlq"}}, {Name: "pay.dlq", Messages: 2}, {Name: "shop.dlq"},
+	}, nil)
+	require.NoError(t, err)
+	assert.Equal(t, []Handler{
+		{Queue: "pay", DeadLetterQueue: "shop.dlq", Shared: true},
+		{Queue: "pay.dlq", DeadLetterQueue: "pay.dlq", Dead: 2, DeadOnly: true},
+		{Queue: "shop", DeadLetterQueue: "shop.dlq", DeadOnly: true},
+	}, snapshot.Handlers)
+}
