@@ -29,6 +29,7 @@ type job struct {
 	filter   dlq.Filter
 	file     string // empty for the standard input or output
 	progress progress
+	cutShort bool // by --limit
 }
 
 // watched is the queue with a progress bar, which must be cleared before printing.
@@ -60,7 +61,11 @@ func (j *job) onQueue(t *target, cmd *cobra.Command, work func(context.Context) 
 		return t.connected(cmd.Context(), func(b *broker.Broker) error {
 			defer j.progress.clear()
 			j.queue = dlq.Open(b, args[0])
-			return work(cmd.Context())
+			checkFound := expectUUIDs(j.queue, &j.filter)
+			if err := work(cmd.Context()); err != nil || j.cutShort {
+				return err
+			}
+			return checkFound()
 		})
 	}
 	return cmd

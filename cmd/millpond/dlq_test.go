@@ -71,6 +71,35 @@ func TestReplaySendsTheChosenLettersOnly(t *testing.T) {
 	assert.Equal(t, []string{"m0", "m3"}, s.uuids("orders_pay"))
 }
 
+func TestADryRunFindsAMissingQueueAndNamesAnotherHandlers(t *testing.T) {
+	s := newShell(t)
+	s.park(testkit.Msg("m"))
+	require.Zero(t, s.pipe(s.ok("dlq", "export", "orders_pay"), "dlq", "import", "copy").code)
+
+	s.fails(exitNotFound, "name another queue", "dlq", "replay", "copy", "--all", "--dry-run", "--to", "typo")
+	assert.Equal(t, "Would replay 1 letter from copy.dlq.\nEach letter goes to the queue where it failed: orders_pay.\n",
+		s.ok("dlq", "replay", "copy", "--all", "--dry-run", "--rate", "1/h"))
+	assert.Equal(t, []string{"m"}, s.uuids("copy"))
+	assert.Zero(t, s.Depth("orders_pay"))
+}
+
+func TestNoPartOfAFilterIsDroppedOrGoesUnfound(t *testing.T) {
+	s := newShell(t)
+	s.park(failing("twin", "bell\a"), failing("twin", "other"), failing("a,b", "other"))
+
+	for _, flags := range [][]string{
+		{"--error", "a", "--error", "b"}, {"--since", "1h", "--since", "2h"}, {"--metadata", "k=a", "--metadata", "k=b"},
+	} {
+		s.fails(exitUsage, "already has", append([]string{"dlq", "discard", "orders_pay", "--yes"}, flags...)...)
+	}
+	for _, command := range [][]string{{"list"}, {"export"}, {"groups"}, {"replay", "--dry-run"}, {"discard", "--dry-run"}} {
+		s.fails(exitNotFound, `such as "typo"`, append([]string{"dlq", command[0], "orders_pay", "--uuid", "twin", "--uuid", "typo"}, command[1:]...)...)
+	}
+	assert.Equal(t, []string{"a,b"}, s.uuids("orders_pay", "--uuid", "a,b"))
+	assert.Contains(t, s.ok("dlq", "groups", "orders_pay"), `bell\a`)
+	assert.Equal(t, []string{"twin"}, s.uuids("orders_pay", "--group", `bell\a`))
+}
+
 func TestAnInterruptedReplayLosesAndRepeatsNothing(t *testing.T) {
 	s := newShell(t)
 	s.park(testkit.Msgs("m", 3)...)
@@ -108,6 +137,7 @@ func TestDiscardAsksFirst(t *testing.T) {
 	s.fails(exitUsage, "--error is empty", "dlq", "discard", "orders_pay", "--all", "--yes", "--error", "")
 	assert.Equal(t, exitFailed, s.pipe("\n", "dlq", "discard", "orders_pay", "--all").code)
 	assert.Equal(t, "Would discard 3 letters from orders_pay.dlq.\n", s.ok("dlq", "discard", "orders_pay", "--all", "--yes", "--dry-run"))
+	older := s.ok("dlq", "export", "orders_pay", "--uuid", "m0")
 	assert.Equal(t, "Discarded 1 letter from orders_pay.dlq.\n", s.ok("dlq", "discard", "orders_pay", "m0", "--yes"))
 
 	cmd := s.command("dlq", "discard", "orders_pay", "--all")
@@ -121,10 +151,11 @@ func TestDiscardAsksFirst(t *testing.T) {
 	assert.Equal(t, "Discard 2 letters from orders_pay.dlq for good?", question)
 
 	s.park(testkit.Msg("during the question"))
+	require.Zero(t, s.pipe(older, "dlq", "import", "orders_pay").code)
 	_, err = io.WriteString(answer, "y\n")
 	require.NoError(t, err)
 	require.NoError(t, cmd.Wait())
-	assert.Equal(t, []string{"during the question"}, s.uuids("orders_pay"))
+	assert.Equal(t, []string{"during the question", "m0"}, s.uuids("orders_pay"))
 }
 
 func TestAnExportSurvivesAnEditor(t *testing.T) {
@@ -141,6 +172,7 @@ func TestAnExportSurvivesAnEditor(t *testing.T) {
 	bad := s.pipe(export+"{oops}\n", "dlq", "import", "copy")
 	assert.Equal(t, exitFailed, bad.code)
 	assert.Contains(t, bad.stderr, "record 3, on line 3")
+	assert.Contains(t, s.pipe(s.ok("dlq", "list", "orders_pay", "--json"), "dlq", "import", "copy").stderr, "not from an export")
 	assert.NotContains(t, s.Queues(), "copy.dlq")
 
 	edited := s.pipe("\ufeff"+strings.ReplaceAll(export, "\n", "\r\n\r\n"), "dlq", "import", "copy", "-")

@@ -54,13 +54,14 @@ func exitCode(err error) int {
 }
 
 func adviceFor(cmd *cobra.Command, code int, err error) string {
+	var unanswered *survey.Error
 	switch {
 	case code == exitUsage:
 		return fmt.Sprintf("Run '%s --help' for usage.", cmd.CommandPath())
-	case errors.As(err, new(*survey.Error)):
-		return "This needs the rabbitmq_management plugin, and a user with the tag 'management'. Give its address with --management-url."
+	case errors.As(err, &unanswered):
+		return unanswered.Advice() + " --management-url sets the address and the login."
 	case errors.Is(err, dlq.ErrNoQueue):
-		return "Run 'millpond status' for the queues' names."
+		return "Run 'millpond status' for the queues' names, and where each handler parks."
 	}
 	return ""
 }

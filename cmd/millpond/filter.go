@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -31,19 +32,17 @@ func parseReason(text string) (failure.Reason, error) {
 
 func registerFilter(cmd *cobra.Command, f *dlq.Filter) {
 	flags := cmd.Flags()
-	flags.StringSliceVar(&f.UUIDs, "uuid", nil, "only letters with this `UUID`; may be repeated")
+	flags.StringArrayVar(&f.UUIDs, "uuid", nil, "only letters with this `UUID`; may be repeated")
 	flags.Var(typed(&f.Reason, "reason", parseReason), "reason", "only letters parked for this reason, such as rejected or expired")
-	flags.StringVar(&f.Topic, "topic", "", "only letters of exactly this `topic`")
-	flags.StringVar(&f.Error, "error", "", "only letters whose error has this `text`, in any case")
-	flags.StringVar(&f.Group, "group", "", "only letters of this `pattern`, as 'dlq groups' prints it")
+	flags.Var(verbatim(&f.Topic, "topic"), "topic", "only letters of exactly this topic")
+	flags.Var(verbatim(&f.Error, "text"), "error", "only letters whose error has this text, in any case")
+	flags.Var(&value{kind: "pattern", set: func(pattern string) error {
+		f.Where = func(l dlq.Letter) bool { return l.Pattern() == pattern || inert(l.Pattern()) == pattern }
+		return nil
+	}}, "group", "only letters of this pattern, as 'dlq groups' prints it")
 	flags.Var(typed(&f.Since, "time", parsePast), "since", "only letters that last failed since this time, or so long ago")
 	flags.Var(typed(&f.Until, "time", parsePast), "until", "only letters that last failed before this time, or so long ago")
-	flags.Var(pairs("KEY=VALUE", func(key, value string) {
-		if f.Metadata == nil {
-			f.Metadata = map[string]string{}
-		}
-		f.Metadata[key] = value
-	}), "metadata", "only letters with this metadata; may be repeated")
+	flags.Var(metadata(&f.Metadata), "metadata", "only letters with this metadata; may be repeated")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("reason", cobra.FixedCompletions(reasons(), cobra.ShellCompDirectiveNoFileComp)))
 }
 
@@ -61,11 +60,33 @@ func checkFilter(cmd *cobra.Command, f dlq.Filter) error {
 	return nil
 }
 
-// checkFound fails if fewer letters were found than UUIDs were named.
-func checkFound(q *dlq.Queue, f dlq.Filter, found int) error {
-	named := len(slices.Compact(slices.Sorted(slices.Values(f.UUIDs))))
-	if found >= named {
-		return nil
+// observe has see called with each letter that the filter picks.
+func observe(f *dlq.Filter, see func(dlq.Letter)) {
+	where := f.Where
+	f.Where = func(l dlq.Letter) bool {
+		if where != nil && !where(l) {
+			return false
+		}
+		see(l)
+		return true
 	}
-	return exitError{fmt.Errorf("queue %q has no matching letter for %d of %s", q.Name(), named-found, count(named, "UUID")), exitNotFound}
+}
+
+// expectUUIDs returns a check, for after the work, that each UUID named was found.
+func expectUUIDs(q *dlq.Queue, f *dlq.Filter) (check func() error) {
+	missing := map[string]bool{}
+	for _, uuid := range f.UUIDs {
+		missing[uuid] = true
+	}
+	named := len(missing)
+	if named > 0 {
+		observe(f, func(l dlq.Letter) { delete(missing, l.Message.UUID) })
+	}
+	return func() error {
+		if len(missing) == 0 {
+			return nil
+		}
+		return exitError{fmt.Errorf("queue %q has no matching letter for %d of %s, such as %q",
+			q.Name(), len(missing), count(named, "UUID"), slices.Min(slices.Collect(maps.Keys(missing)))), exitNotFound}
+	}
 }

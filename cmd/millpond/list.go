@@ -46,6 +46,7 @@ func listCommand(t *target) *cobra.Command {
 				return err
 			}
 			if n++; n == limit {
+				j.cutShort = true
 				break
 			}
 		}

@@ -68,7 +68,7 @@ is the standard input.`,
 	flags.Var(typed(&at, "time", parseTime), "at", "deliver at this time, local unless it has a zone")
 	flags.StringVar(&key, "key", "", "name the message, and replace the topic's earlier one with this `key`")
 	flags.StringVar(&msg.UUID, "uuid", "", "the message's `UUID` (default a random one)")
-	flags.Var(pairs("KEY=VALUE", msg.Metadata.Set), "metadata", "add metadata; may be repeated")
+	flags.Var(metadata(&msg.Metadata), "metadata", "add metadata; may be repeated")
 	cmd.MarkFlagsMutuallyExclusive("after", "at")
 	return cmd
 }

@@ -1,9 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,23 +14,16 @@ import (
 )
 
 // onLetters is onQueue for a command that takes letters out.
-func (j *job) onLetters(t *target, cmd *cobra.Command, change func(context.Context) error) *cobra.Command {
+func (j *job) onLetters(t *target, cmd *cobra.Command, change func(ctx context.Context, dryRun bool) error) *cobra.Command {
 	registerFilter(cmd, &j.filter)
 	cmd.Flags().BoolVar(&j.filter.All, "all", false, "every letter, unless a filter is given too")
-	dryRun := cmd.Flags().Bool("dry-run", false, "only count the letters")
-
-	return j.onQueue(t, cmd, func(ctx context.Context) error {
-		if !*dryRun {
-			return change(ctx)
-		}
-		n, err := j.watched("Counting").Count(ctx, j.filter)
-		return j.conclude("Would "+cmd.Name(), n, err)
-	})
+	dryRun := cmd.Flags().Bool("dry-run", false, "only say what would be done")
+	return j.onQueue(t, cmd, func(ctx context.Context) error { return change(ctx, *dryRun) })
 }
 
 func (j *job) conclude(verb string, n int, err error) error {
 	j.summarize(verb, n, "from", err)
-	return cmp.Or(err, checkFound(j.queue, j.filter, n))
+	return err
 }
 
 func replayCommand(t *target) *cobra.Command {
@@ -48,21 +43,33 @@ replay is confirmed, so stopping midway loses nothing.`,
   millpond dlq replay orders_pay --error timeout --since 2h --dry-run
   millpond dlq replay unrouted --all`,
 	}
-	cmd.Flags().StringVar(&to, "to", "", "replay into this `queue` instead")
+	cmd.Flags().Var(verbatim(&to, "queue"), "to", "replay into this queue instead")
 	cmd.Flags().Var(typed(&rate, "rate", parseRate), "rate", "at most so many, such as 100/s or 30/m")
 	cmd.Flags().Var(typed(&after, "duration", parseDuration), "after", "let each arrive after this delay")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("to", t.completeQueues()))
 
-	return j.onLetters(t, cmd, func(ctx context.Context) error {
-		options := []dlq.ReplayOption{dlq.After(after)}
+	return j.onLetters(t, cmd, func(ctx context.Context, dryRun bool) error {
+		verb, options, origins := "Replayed", []dlq.ReplayOption{dlq.After(after)}, map[string]bool{}
+		if dryRun {
+			verb, options = "Would replay", append(options, dlq.DryRun())
+		}
 		if to != "" {
 			options = append(options, dlq.To(handlerQueue(to)))
+		} else {
+			observe(&j.filter, func(l dlq.Letter) {
+				if l.Queue != "" && l.Queue != handlerQueue(j.queue.Name()) { // as in a shared queue, or after an import
+					origins[l.Queue] = true
+				}
+			})
 		}
 		if rate > 0 {
 			options = append(options, dlq.AtRate(rate))
 		}
 		n, err := j.watched("Replaying").Replay(ctx, j.filter, options...)
-		return j.conclude("Replayed", n, err)
+		if err = j.conclude(verb, n, err); err == nil && len(origins) > 0 {
+			fmt.Printf("Each letter goes to the queue where it failed: %.500s.\n", inert(strings.Join(slices.Sorted(maps.Keys(origins)), ", ")))
+		}
+		return err
 	})
 }
 
@@ -80,7 +87,11 @@ func discardCommand(t *target) *cobra.Command {
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 
-	return j.onLetters(t, cmd, func(ctx context.Context) error {
+	return j.onLetters(t, cmd, func(ctx context.Context, dryRun bool) error {
+		if dryRun {
+			n, err := j.watched("Counting").Count(ctx, j.filter)
+			return j.conclude("Would discard", n, err)
+		}
 		if !yes {
 			n, err := j.pin(ctx)
 			if err != nil || n == 0 {
@@ -95,19 +106,15 @@ func discardCommand(t *target) *cobra.Command {
 	})
 }
 
-// pin counts the letters that match, and ends the filter at the newest. What
-// fails while a person thinks is then no part of their answer.
+// pin counts the letters that match, and holds the filter to them. What arrives
+// while a person thinks is then no part of their answer.
 func (j *job) pin(ctx context.Context) (n int, err error) {
 	defer j.progress.clear()
-	var newest time.Time
 	for letter, err := range j.watched("Counting").List(ctx, j.filter) {
 		if err != nil {
 			return 0, err
 		}
-		if n++; letter.LastFailure.After(newest) {
-			newest = letter.LastFailure
-		}
+		j.filter.Seen.Add(letter)
 	}
-	j.filter.Until = newest.Add(time.Nanosecond)
-	return n, nil
+	return j.filter.Seen.Count, nil
 }

@@ -31,20 +31,20 @@ func showCommand(t *target) *cobra.Command {
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object for each letter")
 
 	return j.onQueue(t, cmd, func(ctx context.Context) error {
-		found := map[string]bool{}
+		gap := ""
 		for letter, err := range j.watched("Searching").List(ctx, j.filter) {
 			j.progress.clear()
 			if err == nil && asJSON {
 				err = printJSON(jsonOf(letter))
 			} else if err == nil {
-				_, err = fmt.Print(strings.Repeat("\n", min(len(found), 1)), describe(letter))
+				_, err = fmt.Print(gap, describe(letter))
 			}
 			if err != nil {
 				return err
 			}
-			found[letter.Message.UUID] = true
+			gap = "\n"
 		}
-		return checkFound(j.queue, j.filter, len(found))
+		return nil
 	})
 }
 

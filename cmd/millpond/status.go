@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"os"
 
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/spf13/cobra"
@@ -38,7 +39,11 @@ prefetched. The counts come from the management API, and are a few seconds old.`
 			default:
 				err = printHandlers(snapshot.Handlers)
 			}
-			return cmp.Or(err, printWaiting(snapshot))
+			if err = cmp.Or(err, printWaiting(snapshot)); snapshot.Uncounted > 0 {
+				fmt.Fprintf(os.Stderr, "\nRabbitMQ has no figures yet for %s, as just after a start. They count as empty here.\n",
+					count(snapshot.Uncounted, "queue"))
+			}
+			return err
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")

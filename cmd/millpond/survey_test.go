@@ -1,6 +1,7 @@
 package main
 
 import (
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -136,4 +137,14 @@ func TestDoctorFindsAnAlarm(t *testing.T) {
 	s.eventually(func(t *assert.CollectT) {
 		assert.Regexp(t, "A disk.* alarm blocks all publishing", s.run("doctor").stdout)
 	})
+}
+
+func TestAFailedSurveyNamesWhatToCheck(t *testing.T) {
+	s := newShell(t)
+	wrong, err := url.Parse(s.URL)
+	require.NoError(t, err)
+	wrong.Path, wrong.RawPath = "/typo", ""
+	s.fails(exitUnreachable, "virtual host's name", "status", "--url", wrong.String())
+	wrong.User = url.UserPassword(wrong.User.Username(), "typo")
+	s.fails(exitUnreachable, "Check the password", "status", "--url", wrong.String())
 }

@@ -59,8 +59,10 @@ letters, call Router.Definitions in the service.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.Var(pairs("NAME=TOPIC", func(name, topic string) { service.handlers = append(service.handlers, handler{name, topic}) }),
-		"handler", "a handler, named SERVICE.NAME if its router has a Service; may be repeated")
+	flags.Var(pairs("NAME=TOPIC", func(name, topic string) error {
+		service.handlers = append(service.handlers, handler{name, topic})
+		return nil
+	}), "handler", "a handler, named SERVICE.NAME if its router has a Service; may be repeated")
 	flags.StringArrayVar(&service.topics, "topic", nil, "a further `topic` to publish to; may be repeated")
 	flags.StringVar(&vhost, "vhost", "", "the virtual host's `name` (default the URL's, or /)")
 	return cmd

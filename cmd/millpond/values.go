@@ -19,6 +19,7 @@ import (
 type value struct {
 	kind, text string
 	set        func(string) error
+	repeatable bool
 }
 
 func typed[T any](into *T, kind string, parse func(string) (T, error)) *value {
@@ -28,21 +29,50 @@ func typed[T any](into *T, kind string, parse func(string) (T, error)) *value {
 	}}
 }
 
-// pairs is a flag that can be repeated, as KEY=VALUE. A value may hold commas.
-func pairs(kind string, add func(key, value string)) *value {
+// verbatim is a flag whose text counts to the letter.
+func verbatim(into *string, kind string) *value {
 	return &value{kind: kind, set: func(text string) error {
-		key, value, ok := strings.Cut(text, "=")
-		if !ok || key == "" {
-			return fmt.Errorf("write it as %s", kind)
-		}
-		add(key, value)
+		*into = text
 		return nil
 	}}
 }
 
-func (v *value) Set(text string) error { v.text = text; return v.set(text) }
-func (v *value) String() string        { return v.text }
-func (v *value) Type() string          { return v.kind }
+// pairs is a flag that can be repeated, as KEY=VALUE. A value may hold commas.
+func pairs(kind string, add func(key, value string) error) *value {
+	return &value{kind: kind, repeatable: true, set: func(text string) error {
+		key, value, ok := strings.Cut(text, "=")
+		if !ok || key == "" {
+			return fmt.Errorf("write it as %s", kind)
+		}
+		return add(key, value)
+	}}
+}
+
+// metadata is pairs with one value for each key.
+func metadata[M ~map[string]string](into *M) *value {
+	return pairs("KEY=VALUE", func(key, value string) error {
+		if earlier, given := (*into)[key]; given && earlier != value {
+			return fmt.Errorf("%q already has the value %q", key, earlier)
+		}
+		if *into == nil {
+			*into = M{}
+		}
+		(*into)[key] = value
+		return nil
+	})
+}
+
+// Set refuses a second value. To drop the first would widen a filter.
+func (v *value) Set(text string) error {
+	if v.text != "" && v.text != text && !v.repeatable {
+		return fmt.Errorf("it takes one value, and already has %q", v.text)
+	}
+	v.text = text
+	return v.set(text)
+}
+
+func (v *value) String() string { return v.text }
+func (v *value) Type() string   { return v.kind }
 
 // refuseEmptyFlags keeps a script's unset variable from widening a filter, or
 // from choosing another broker.
@@ -55,15 +85,27 @@ func refuseEmptyFlags(cmd *cobra.Command) (err error) {
 	return err
 }
 
-var spaceAfterUnit = regexp.MustCompile(`(\pL) +`)
+var (
+	unitOfTime = regexp.MustCompile(` *(\pL+) *`)
+
+	// unitNames has no lone M, which may mean months.
+	unitNames = regexp.MustCompile(`^(?i:(s)(?:ec|econd)?s?|(m)(?:in|inute)s?|(h)(?:r|our)?s?|(d)(?:ay)?s?|(w)(?:eek)?s?)$`)
+)
 
 func parseDuration(text string) (time.Duration, error) {
-	d, err := str2duration.ParseDuration(spaceAfterUnit.ReplaceAllString(text, "$1"))
+	d, err := str2duration.ParseDuration(unitOfTime.ReplaceAllStringFunc(text, func(unit string) string {
+		if unit = strings.TrimSpace(unit); unitNames.MatchString(unit) {
+			return strings.ToLower(unit[:1])
+		}
+		return unit
+	}))
 	if err != nil || d < 0 {
 		return 0, errors.New("write a duration such as 90s, 1h30m or 3d")
 	}
 	return d, nil
 }
+
+var hasYear = regexp.MustCompile(`(^|[^+-])\b\d{4}\b`)
 
 // parsePast reads a time, or how long ago it was.
 func parsePast(text string) (time.Time, error) {
@@ -71,14 +113,17 @@ func parsePast(text string) (time.Time, error) {
 		return time.Now().Add(-ago), nil
 	}
 	t, err := parseTime(text)
-	if err != nil {
+	switch {
+	case err != nil:
 		return t, fmt.Errorf("%w, or how long ago, such as 2h or 3d", err)
+	case t.After(time.Now()) && !hasYear.MatchString(text): // at night, 23:30 is likely the day before
+		return t, fmt.Errorf("that is still to come (%s): add the date, or yesterday", clock(t))
 	}
 	return t, nil
 }
 
 // namedZone leaves out abbreviations such as CST, which mean several things.
-var namedZone = regexp.MustCompile(`^(.*) (UTC|GMT|[A-Z]\w+/[\w/+-]+)$`)
+var namedZone = regexp.MustCompile(`^(.*) ((?i:UTC|GMT)|[A-Z]\w+/[\w/+-]+)$`)
 
 // parseTime reads only what has one meaning, so not 01/02/2027. Without a zone
 // a time is local, and without a date it is today's.
@@ -86,15 +131,19 @@ func parseTime(text string) (time.Time, error) {
 	zone := time.Local
 	if m := namedZone.FindStringSubmatch(text); m != nil {
 		var err error
-		if zone, err = time.LoadLocation(m[2]); err != nil {
+		if !strings.Contains(m[2], "/") {
+			zone = time.UTC
+		} else if zone, err = time.LoadLocation(m[2]); err != nil {
 			return time.Time{}, err
 		}
 		text = m[1]
 	}
 	text = strings.ToUpper(strings.Join(strings.Fields(strings.ReplaceAll(text, ",", " ")), " "))
-	for _, text := range []string{text, time.Now().In(zone).Format(time.DateOnly) + " " + text} {
+	day := func(n int) string { return time.Now().In(zone).AddDate(0, 0, n).Format(time.DateOnly) }
+	text = strings.NewReplacer("YESTERDAY", day(-1), "TODAY", day(0), "TOMORROW", day(1)).Replace(text)
+	for _, text := range []string{text, day(0) + " " + text} {
 		for _, date := range []string{"2006-1-2", "2006/1/2", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006"} {
-			for _, clock := range []string{"", " 15:04", " 15:04:05", "T15:04", "T15:04:05", " 3:04PM", " 3:04 PM", " 3PM"} {
+			for _, clock := range []string{"", " 15:04", " 15:04:05", "T15:04", "T15:04:05", " 3:04PM", " 3:04 PM", " 3PM", " 3 PM"} {
 				for _, offset := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " Z07"} {
 					if t, err := time.ParseInLocation(date+clock+offset, text, zone); err == nil {
 						return t, nil

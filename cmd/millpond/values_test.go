@@ -2,6 +2,7 @@ package main
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -12,12 +13,13 @@ func TestDurationsAreReadAsTyped(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"3d": 72 * time.Hour, "1h30m": 90 * time.Minute, "1h 30m": 90 * time.Minute,
 		"1.5d": 36 * time.Hour, "2w": 336 * time.Hour, "250ms": 250 * time.Millisecond, "0": 0,
+		"30min": 30 * time.Minute, "2H": 2 * time.Hour, "1 hour 30 minutes": 90 * time.Minute, "3 days": 72 * time.Hour,
 	} {
 		got, err := parseDuration(text)
 		assert.NoError(t, err, text)
 		assert.Equal(t, want, got, text)
 	}
-	for _, text := range []string{"", "30", "-5m", "1M", "1 2h", "soon", "999999999d"} {
+	for _, text := range []string{"", "30", "-5m", "1M", "1 month", "2 years", "1 2h", "soon", "999999999d"} {
 		_, err := parseDuration(text)
 		assert.Error(t, err, text)
 	}
@@ -29,7 +31,7 @@ func TestTimesAreReadOnlyIfTheyHaveOneMeaning(t *testing.T) {
 	for text, want := range map[string]time.Time{
 		"2027-03-01": midnight, "2027/3/1": midnight, "1 March 2027": midnight,
 		"2027-03-01 14:30": local, "2027-03-01T14:30:00": local, "Mar 1, 2027 2:30pm": local,
-		"2027-03-01T14:30:00Z": utc, "2027-03-01 14:30 UTC": utc, "2027-03-01T16:30+02:00": utc,
+		"2027-03-01T14:30:00Z": utc, "2027-03-01 14:30 UTC": utc, "2027-03-01 14:30 utc": utc, "2027-03-01T16:30+02:00": utc,
 		"2027-03-01 09:30:00 -0500": utc, "2027-03-01 15:30 Europe/Berlin": utc,
 		"2027-03-01T14:30:00.25Z": utc.Add(250 * time.Millisecond),
 	} {
@@ -50,6 +52,26 @@ func TestTimesAreReadOnlyIfTheyHaveOneMeaning(t *testing.T) {
 	past, err := parsePast("3d ago")
 	require.NoError(t, err)
 	assert.WithinDuration(t, time.Now().Add(-72*time.Hour), past, time.Minute)
+}
+
+func TestATimeOfDayThatIsStillToComeIsNoPast(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // its clock starts at midnight, UTC
+		midnight := time.Now()
+		time.Sleep(3 * time.Hour)
+
+		for _, text := range []string{"23:30 UTC", "23:30 +0000", "tomorrow UTC"} {
+			_, err := parsePast(text)
+			assert.ErrorContains(t, err, "still to come", text)
+		}
+		for text, want := range map[string]time.Duration{
+			"2 am UTC": 2 * time.Hour, "yesterday 23:30 UTC": -30 * time.Minute, "today UTC": 0,
+			"2 hours ago": time.Hour, "2000-01-02 UTC": 24 * time.Hour, "2 Jan 2000 UTC": 24 * time.Hour,
+		} {
+			got, err := parsePast(text)
+			assert.NoError(t, err, text)
+			assert.Equal(t, want, got.Sub(midnight), text)
+		}
+	})
 }
 
 func TestRatesArePerSecondUnlessTheySayOtherwise(t *testing.T) {

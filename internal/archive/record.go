@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -69,7 +70,7 @@ func parse(raw json.RawMessage) (amqp.Publishing, error) {
 	switch {
 	case r.Format > format:
 		err = fmt.Errorf("it has format %d, which needs a newer millpond", r.Format)
-	case err != nil:
+	case err != nil && (r.Format == format || !strings.Contains(err.Error(), "unknown field")):
 	case r.Format != format:
 		err = errors.New(`it lacks "format": 1, so it is not from an export`)
 	case r.Body == nil:
