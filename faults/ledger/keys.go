@@ -10,7 +10,7 @@ import (
 // before it began.
 const (
 	Notice   = 100 * time.Millisecond
-	Handover = time.Second
+	Handover = 5 * time.Second // a look at the stream may take 2 s to write, and 2 s to read
 )
 
 // ending is what is known of the cancel or replacement of a message.

@@ -18,6 +18,10 @@ const (
 	lease = 3 * time.Millisecond
 
 	followerPatience = 2 * time.Second
+
+	// slowCatchUp is repeated, once. It follows an outage, as do the cancels that
+	// were held up, and those may have landed just behind its marker.
+	slowCatchUp = 250 * time.Millisecond
 )
 
 var errBehind = errors.New("the stream is still being read")
@@ -47,8 +51,9 @@ func (k *Keys) HasEnded(ctx context.Context, c Claim) (bool, error) {
 	defer f.mu.Unlock()
 	// While it is in trouble, nobody waits: that would hold up other messages.
 	stale := time.Since(f.fresh) >= lease || f.commits != k.commits.Load()
-	for ; stale && f.trouble == nil && err == nil; stale = f.fresh.IsZero() { // again if it has reopened the stream
+	for round := 0; stale && f.trouble == nil && err == nil; round++ {
 		err = f.await(ctx, k.ctx.Done())
+		stale = f.fresh.IsZero() || round == 0 && time.Since(f.fresh) > slowCatchUp
 	}
 	if f.state.hasEnded([]byte(c.Key), c.Token) {
 		return true, nil

@@ -122,3 +122,29 @@ func TestNobodyWaitsForAllOfALongStreamButASlowOneStarvesNobody(t *testing.T) {
 		assert.False(t, ended)
 	})
 }
+
+func TestACancelJustBehindTheMarkerOfASlowCatchUpIsSeen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stream := slowStream{written: make(chan []byte, 8), reader: slowReader{deliveries: make(chan *driver.Delivery)}}
+		k := New(stream, "millpond", time.Hour)
+		defer k.Close()
+		claim, err := k.Claim("orders", "key", time.Now())
+		require.NoError(t, err)
+		encode := func(kind kind, token uint64) []byte {
+			return record{kind, token, now(), 0, []byte("key")}.appendTo(nil)
+		}
+
+		go func() {
+			stream.reader.hand(encode(announce, claim.Token))
+			time.Sleep(time.Second)
+			stream.reader.hand(<-stream.written)
+			time.Sleep(time.Millisecond)
+			stream.reader.hand(append(encode(announce, 1), encode(commit, 1)...))
+			stream.reader.hand(<-stream.written)
+		}()
+
+		ended, err := k.HasEnded(t.Context(), claim)
+		require.NoError(t, err)
+		assert.True(t, ended)
+	})
+}
