@@ -16,23 +16,23 @@ type choice struct {
 	All     bool     `json:"all"`
 
 	// Seen is the group or the queue, as the visitor saw it.
-	Seen dlq.Seen `json:"seen"`
+	Seen string `json:"seen"`
 }
 
 // resolve finds the filters that match what was chosen, and nothing else.
 func (d *dashboard) resolve(ctx context.Context, q *dlq.Queue, c choice) ([]dlq.Filter, error) {
-	seen := dlq.Filter{Seen: c.Seen}
 	switch {
 	case len(c.Letters) > 0:
 		return d.resolveLetters(ctx, q, c.Letters)
-	case c.Seen.Count <= 0:
-	case c.Group != "":
-		seen.Where = func(l dlq.Letter) bool { return d.ids.group(l) == c.Group }
-		return []dlq.Filter{seen}, nil
-	case c.All:
-		return []dlq.Filter{seen}, nil
+	case c.Group == "" && !c.All:
+		return nil, errors.New("nothing was chosen")
 	}
-	return nil, errors.New("nothing was chosen")
+	seen, err := d.ids.unseal(c.Seen)
+	if err != nil {
+		return nil, err
+	}
+	inGroup := func(l dlq.Letter) bool { return c.Group == "" || d.ids.group(l) == c.Group }
+	return []dlq.Filter{{Seen: seen, Where: inGroup}}, nil
 }
 
 // resolveLetters needs one filter for all letters whose UUID is theirs alone,

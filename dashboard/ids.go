@@ -1,9 +1,13 @@
 package dashboard
 
 import (
+	"crypto/aes"
+	"crypto/cipher"
 	"crypto/hmac"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -22,6 +26,29 @@ func (s ids) letter(l dlq.Letter) string {
 }
 
 func (s ids) group(l dlq.Letter) string { return s.digest(string(l.Reason)+" "+l.Pattern(), nil) }
+
+// seal makes a token of what a visitor has seen. Its sum, too, could confirm a guess.
+func (s ids) seal(seen dlq.Seen) string {
+	var block [aes.BlockSize]byte
+	binary.BigEndian.PutUint64(block[:], uint64(seen.Count))
+	binary.BigEndian.PutUint32(block[8:], seen.Sum)
+	s.cipher().Encrypt(block[:], block[:])
+	return hex.EncodeToString(block[:])
+}
+
+func (s ids) unseal(token string) (*dlq.Seen, error) {
+	block, err := hex.DecodeString(token)
+	if err != nil || len(block) != aes.BlockSize {
+		return nil, errors.New("the request does not say which letters were shown")
+	}
+	s.cipher().Decrypt(block, block)
+	return &dlq.Seen{Count: int(binary.BigEndian.Uint64(block)), Sum: binary.BigEndian.Uint32(block[8:])}, nil
+}
+
+func (s ids) cipher() cipher.Block {
+	c, _ := aes.NewCipher([]byte(s.digest("seal", nil))) // 24 bytes, which AES takes
+	return c
+}
 
 func (s ids) digest(text string, data []byte) string {
 	mac := hmac.New(sha256.New, s.key)

@@ -31,10 +31,10 @@ type query struct {
 // view is all that the page shows of a queue, since one look costs as much as
 // the next. Total, Seen and the groups are those of the whole queue.
 type view struct {
-	Total     int      `json:"total"`
-	Seen      dlq.Seen `json:"seen"`
-	Groups    []group  `json:"groups"`
-	Ungrouped int      `json:"ungrouped"` // letters whose group came after maxGroups others
+	Total     int     `json:"total"`
+	Seen      string  `json:"seen"`
+	Groups    []group `json:"groups"`
+	Ungrouped int     `json:"ungrouped"` // letters whose group came after maxGroups others
 
 	Matches int      `json:"matches"`
 	Older   int      `json:"older"`   // matches before the page
@@ -47,12 +47,14 @@ type group struct {
 	Pattern string            `json:"pattern"`
 	Count   int               `json:"count"`
 	Newest  int64             `json:"newest"`
-	Seen    dlq.Seen          `json:"seen"`
+	Seen    string            `json:"seen"`
+
+	seen dlq.Seen
 }
 
 func (d *dashboard) look(r *http.Request, q *dlq.Queue, want query) (view, error) {
 	v := view{Letters: []letter{}}
-	groups := map[string]group{}
+	groups, seen := map[string]group{}, dlq.Seen{}
 	search := strings.ToLower(strings.TrimSpace(want.Search))
 	for l, err := range q.List(r.Context(), dlq.Filter{}) {
 		if err != nil {
@@ -60,14 +62,14 @@ func (d *dashboard) look(r *http.Request, q *dlq.Queue, want query) (view, error
 		}
 		id, groupID, failed := d.ids.letter(l), d.ids.group(l), l.LastFailure.UnixMilli()
 		g, known := groups[groupID]
-		v.Seen.Add(l)
-		g.Seen.Add(l)
+		seen.Add(l)
+		g.seen.Add(l)
 		dropRepeats(l)
 		d.redact(&l)
 
 		v.Total++
 		if !known {
-			g = group{ID: groupID, Reason: l.Reason, Pattern: l.Pattern(), Newest: failed, Seen: g.Seen}
+			g = group{ID: groupID, Reason: l.Reason, Pattern: l.Pattern(), Newest: failed, seen: g.seen}
 		}
 		if g.Count, g.Newest = g.Count+1, max(g.Newest, failed); known || len(groups) < maxGroups {
 			groups[groupID] = g
@@ -89,6 +91,10 @@ func (d *dashboard) look(r *http.Request, q *dlq.Queue, want query) (view, error
 	v.Groups = slices.SortedFunc(maps.Values(groups), func(a, b group) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Pattern, b.Pattern), cmp.Compare(a.ID, b.ID))
 	})
+	v.Seen = d.ids.seal(seen)
+	for i, g := range v.Groups {
+		v.Groups[i].Seen = d.ids.seal(g.seen)
+	}
 	return v, nil
 }
 

@@ -112,7 +112,7 @@ type request struct {
 	Before  int      `json:"before,omitempty"`
 	Letters []string `json:"letters,omitempty"`
 	All     bool     `json:"all,omitempty"`
-	Seen    dlq.Seen `json:"seen,omitzero"`
+	Seen    string   `json:"seen,omitempty"`
 }
 
 type answer[Result any] struct {
@@ -123,11 +123,11 @@ type answer[Result any] struct {
 
 type view struct {
 	Total, Matches, Older, Ungrouped int
-	Seen                             dlq.Seen
+	Seen                             string
 	Groups                           []struct {
 		ID, Pattern string
 		Count       int
-		Seen        dlq.Seen
+		Seen        string
 	}
 	Letters []struct {
 		ID, UUID, Text string

@@ -146,16 +146,22 @@ func TestSeenHoldsADiscardToTheLettersThatWereListed(t *testing.T) {
 	env := testkit.New(t)
 	q := park(t, env, testkit.Msgs("m", 300)...)
 	look := func(f dlq.Filter) dlq.Filter {
+		var seen dlq.Seen
 		for _, letter := range list(t, q, f) {
-			f.Seen.Add(letter)
+			seen.Add(letter)
 		}
+		f.Seen = &seen
 		return f
 	}
 	everything := look(dlq.Filter{})
 	most := look(dlq.Filter{Where: func(l dlq.Letter) bool { return l.Message.UUID != "m7" }})
+	none := look(dlq.Filter{UUIDs: []string{"later0"}})
 	park(t, env, testkit.Msgs("later", 300)...)
 
-	n, err := q.Discard(t.Context(), most)
+	n, err := q.Discard(t.Context(), none)
+	require.NoError(t, err)
+	assert.Zero(t, n)
+	n, err = q.Discard(t.Context(), most)
 	require.NoError(t, err)
 	assert.Equal(t, 299, n)
 
@@ -164,6 +170,25 @@ func TestSeenHoldsADiscardToTheLettersThatWereListed(t *testing.T) {
 	left := uuids(list(t, q, dlq.Filter{}))
 	assert.Len(t, left, 301)
 	assert.Equal(t, "m7", left[0])
+}
+
+func TestSeenTellsLettersApartThatHaveNeitherUUIDNorTime(t *testing.T) {
+	t.Parallel()
+	env := testkit.New(t)
+	env.Declare("h", "t", router.Config{})
+	q, seen := dlq.Open(env.Broker, "t_h"), &dlq.Seen{}
+	put := func(body string) {
+		require.NoError(t, env.Channel().Publish("", q.Name(), false, false, amqp.Publishing{Body: []byte(body)}))
+		env.AwaitDepth(q.Name(), 1)
+	}
+	put("seen")
+	seen.Add(list(t, q, all)[0])
+	_, err := q.Discard(t.Context(), all)
+	require.NoError(t, err)
+	put("unseen")
+
+	_, err = q.Discard(t.Context(), dlq.Filter{Seen: seen})
+	assert.ErrorIs(t, err, dlq.ErrChanged)
 }
 
 func TestATopicIsMatchedByItsWholeName(t *testing.T) {

@@ -35,15 +35,15 @@ type Filter struct {
 	// Where is a test of your own, for the letters that meet the fields above.
 	Where func(Letter) bool
 
-	// Seen holds a call to the letters that were listed with the other fields, as
+	// Seen, if set, holds a call to the letters that were listed with the other fields, as
 	// before a question. Those that came since are left alone. If any has left, the
 	// call does nothing, and gives [ErrChanged].
-	Seen Seen
+	Seen *Seen
 }
 
 func (f Filter) isEmpty() bool {
 	return len(f.UUIDs) == 0 && f.Reason == "" && f.Topic == "" && f.Error == "" && f.Group == "" &&
-		f.Since.IsZero() && f.Until.IsZero() && len(f.Metadata) == 0 && f.Where == nil && f.Seen == Seen{}
+		f.Since.IsZero() && f.Until.IsZero() && len(f.Metadata) == 0 && f.Where == nil && f.Seen == nil
 }
 
 func (f Filter) compile() func(Letter) bool {

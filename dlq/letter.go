@@ -33,6 +33,8 @@ type Letter struct {
 
 	// Due is set on an unrouted message. Its Topic or Queue is where it was going.
 	Due time.Time
+
+	checksum uint32 // for Seen
 }
 
 func (q *Queue) isUnrouted() bool { return q.name == q.broker.Prefix.UnroutedQueue() }

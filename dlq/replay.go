@@ -49,7 +49,7 @@ func After(d time.Duration) ReplayOption {
 }
 
 // DryRun sends nothing. It counts the letters that would go, and fails for those
-// whose queue is missing.
+// whose queue is missing. It cannot tell whether a topic has a queue by now.
 func DryRun() ReplayOption { return func(r *replay) { r.dry = true } }
 
 type replay struct {

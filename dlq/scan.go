@@ -18,6 +18,12 @@ type entry struct {
 	delivery *driver.Delivery
 }
 
+// selection picks the letters that match, until none are left to pick.
+type selection struct {
+	matches func(Letter) bool
+	left    int
+}
+
 func (q *Queue) browse(ctx context.Context, use func(driver.Browser) error) (err error) {
 	if q.err != nil {
 		return q.err
@@ -32,17 +38,19 @@ func (q *Queue) browse(ctx context.Context, use func(driver.Browser) error) (err
 
 // scan passes the letters that match to visit, at most so many at a time. Those
 // that visit does not ack go back to the queue at the end.
-func (q *Queue) scan(ctx context.Context, f Filter, most int, visit func([]entry) error) error {
-	if err := q.checkSeen(ctx, f); err != nil {
-		return err
+func (q *Queue) scan(ctx context.Context, f Filter, most int, visit func([]entry) error) (err error) {
+	s := selection{f.compile(), math.MaxInt}
+	if f.Seen != nil {
+		if s, err = q.selectSeen(ctx, s.matches, *f.Seen); err != nil {
+			return err
+		}
 	}
-	return q.scanMatches(ctx, f, most, visit)
+	return q.scanFor(ctx, s, most, visit)
 }
 
-func (q *Queue) scanMatches(ctx context.Context, f Filter, most int, visit func([]entry) error) error {
-	matches, wanted := f.compile(), cmp.Or(f.Seen.Count, math.MaxInt)
+func (q *Queue) scanFor(ctx context.Context, s selection, most int, visit func([]entry) error) error {
 	return q.browse(ctx, func(b driver.Browser) error {
-		for done, window := 0, most; wanted > 0; {
+		for done, window := 0, most; s.left > 0; {
 			q.progress(done, b.Total())
 			deliveries, err := b.Next(ctx, window)
 			if len(deliveries) == 0 {
@@ -50,8 +58,10 @@ func (q *Queue) scanMatches(ctx context.Context, f Filter, most int, visit func(
 			}
 			entries := make([]entry, 0, len(deliveries))
 			for _, d := range deliveries {
-				if letter := q.read(d); wanted > 0 && matches(letter) {
-					entries, wanted = append(entries, entry{letter, d}), wanted-1
+				letter := q.read(d)
+				letter.checksum = checksumOf(&d.Message, letter.LastFailure)
+				if s.left > 0 && s.matches(letter) {
+					entries, s.left = append(entries, entry{letter, d}), s.left-1
 				}
 			}
 			skipped := len(deliveries) - len(entries)

@@ -110,11 +110,13 @@ func discardCommand(t *target) *cobra.Command {
 // while a person thinks is then no part of their answer.
 func (j *job) pin(ctx context.Context) (n int, err error) {
 	defer j.progress.clear()
+	var seen dlq.Seen
 	for letter, err := range j.watched("Counting").List(ctx, j.filter) {
 		if err != nil {
 			return 0, err
 		}
-		j.filter.Seen.Add(letter)
+		seen.Add(letter)
 	}
-	return j.filter.Seen.Count, nil
+	j.filter.Seen = &seen
+	return seen.Count, nil
 }

@@ -139,6 +139,14 @@ func parseTime(text string) (time.Time, error) {
 		text = m[1]
 	}
 	text = strings.ToUpper(strings.Join(strings.Fields(strings.ReplaceAll(text, ",", " ")), " "))
+	t, err := parseTimeIn(text, zone)
+	if err != nil {
+		return t, err
+	}
+	return parseTimeIn(text, t.Location()) // at an offset, today may be another day
+}
+
+func parseTimeIn(text string, zone *time.Location) (time.Time, error) {
 	day := func(n int) string { return time.Now().In(zone).AddDate(0, 0, n).Format(time.DateOnly) }
 	text = strings.NewReplacer("YESTERDAY", day(-1), "TODAY", day(0), "TOMORROW", day(1)).Replace(text)
 	for _, text := range []string{text, day(0) + " " + text} {

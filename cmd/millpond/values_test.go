@@ -65,6 +65,7 @@ func TestATimeOfDayThatIsStillToComeIsNoPast(t *testing.T) {
 		}
 		for text, want := range map[string]time.Duration{
 			"2 am UTC": 2 * time.Hour, "yesterday 23:30 UTC": -30 * time.Minute, "today UTC": 0,
+			"yesterday 12:00-05:00": -31 * time.Hour, "21:00-05:00": 2 * time.Hour,
 			"2 hours ago": time.Hour, "2000-01-02 UTC": 24 * time.Hour, "2 Jan 2000 UTC": 24 * time.Hour,
 		} {
 			got, err := parsePast(text)
