@@ -14,7 +14,8 @@ import (
 )
 
 // unreadableDelay is how long a keyed message waits while its stream cannot be read.
-const unreadableDelay = time.Second
+// It grows, or the messages that go round would take the time that the reading needs.
+func unreadableDelay(snoozes int) time.Duration { return time.Second << min(snoozes, 3) }
 
 // claimOf is nil for a handler of dead letters, which gets them all.
 func claimOf(source *Source, d *driver.Delivery) *keys.Claim {
@@ -50,7 +51,7 @@ func (a *Attempt) CheckKey(ctx context.Context) (drop bool, wait *failure.Decisi
 					watermill.LogFields{"queue": a.source.Inbox.Queue.Name, "stream": claim.Stream})
 			})
 		}
-		decision := a.Decide(failure.Snooze(unreadableDelay))
+		decision := a.Decide(failure.Snooze(unreadableDelay(a.history.Snoozes)))
 		decision.Error = fmt.Sprintf("cannot tell whether it was cancelled: %v", err)
 		return false, &decision
 	}

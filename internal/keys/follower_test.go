@@ -59,6 +59,7 @@ type slowStream struct {
 	driver.Driver
 	written chan []byte
 	reader  slowReader
+	opening time.Duration
 }
 
 type slowReader struct {
@@ -75,8 +76,13 @@ func (s slowStream) Send(_ context.Context, batch []driver.Outgoing) []error {
 	return []error{nil}
 }
 
-func (s slowStream) Receive(context.Context, topology.Inbox, driver.Window) (driver.Receiver, error) {
-	return s.reader, nil
+func (s slowStream) Receive(ctx context.Context, _ topology.Inbox, _ driver.Window) (driver.Receiver, error) {
+	select {
+	case <-time.After(s.opening):
+		return s.reader, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 func (r slowReader) Deliveries() <-chan *driver.Delivery { return r.deliveries }
@@ -146,5 +152,31 @@ func TestACancelJustBehindTheMarkerOfASlowCatchUpIsSeen(t *testing.T) {
 		ended, err := k.HasEnded(t.Context(), claim)
 		require.NoError(t, err)
 		assert.True(t, ended)
+	})
+}
+
+func TestAStreamThatIsSlowToOpenHoldsNobodyUpAndIsReadInTheEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stream := slowStream{written: make(chan []byte, 8), reader: slowReader{deliveries: make(chan *driver.Delivery, 8)}, opening: 5 * time.Second}
+		k := New(stream, "millpond", time.Hour)
+		defer k.Close()
+		claim, err := k.Claim("orders", "key", time.Now())
+		require.NoError(t, err)
+		go func() {
+			for {
+				select {
+				case marker := <-stream.written:
+					stream.reader.hand(marker)
+				case <-t.Context().Done():
+					return
+				}
+			}
+		}()
+
+		_, err = k.HasEnded(t.Context(), claim)
+		require.ErrorIs(t, err, errBehind)
+		time.Sleep(stream.opening)
+		_, err = k.HasEnded(t.Context(), claim)
+		assert.NoError(t, err)
 	})
 }

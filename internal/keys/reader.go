@@ -14,6 +14,10 @@ import (
 const (
 	readAhead   = 2000
 	maxOpenings = 5 // for one catch-up
+
+	// maxSilences in a row at the bookmark mean that the stream now ends before it.
+	// Fewer may be a replica that lags, and reading all again is dear.
+	maxSilences = 3
 )
 
 var errInterrupted = errors.New("reading the stream was interrupted again and again")
@@ -31,6 +35,7 @@ type reader struct {
 	receiver driver.Receiver // nil until catchUp has opened it
 	last     *bookmark       // nil if reading must begin at the start
 	resuming bool            // the receiver has yet to repeat the last message
+	silences int             // since the last delivery
 }
 
 // bookmark is the last message that was read. An offset alone would not do: the
@@ -57,9 +62,9 @@ func (r *reader) catchUp(ctx context.Context, patience time.Duration) error {
 }
 
 func (r *reader) mark(ctx context.Context, own record, patience time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	patient, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	err := r.keys.send(ctx, r.stream, own.appendTo(nil))
+	err := r.keys.send(patient, r.stream, own.appendTo(nil))
 	switch {
 	case errors.Is(err, driver.ErrNoRoute):
 		r.rewind()
@@ -70,15 +75,14 @@ func (r *reader) mark(ctx context.Context, own record, patience time.Duration) e
 	return err
 }
 
+// open has the driver's whole timeout. In a cluster that has lost a node, every try may be slow.
 func (r *reader) open(ctx context.Context) (err error) {
 	var offset int64
 	if r.resuming = r.last != nil; r.resuming {
 		offset = r.last.offset
 	}
+	r.opening(!r.resuming)
 	r.receiver, err = r.keys.driver.Receive(ctx, topology.StreamInbox(r.stream, offset), driver.Window{Prefetch: readAhead, Running: 1})
-	if err == nil {
-		r.opening(!r.resuming)
-	}
 	return err
 }
 
@@ -93,10 +97,11 @@ func (r *reader) readUpTo(ctx context.Context, token uint64, patience time.Durat
 			}
 			silence.Reset(patience)
 		case <-silence.C:
-			if !r.resuming {
-				return errors.New("the stream is silent")
+			r.close() // a new consumer may fare better
+			if r.silences++; r.resuming && r.silences >= maxSilences {
+				r.rewind()
 			}
-			r.rewind() // it may now end before the bookmark
+			return errors.New("the stream is silent")
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -111,6 +116,7 @@ func (r *reader) read(d *driver.Delivery) (token uint64) {
 		r.close()
 		return 0
 	}
+	r.silences = 0
 	d.Receipt.Ack() // on a stream this only asks for more
 	offset, numbered := d.Message.Headers["x-stream-offset"].(int64)
 	if r.resuming {

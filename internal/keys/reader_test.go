@@ -64,7 +64,7 @@ func TestAfterAReconnectAReaderGoesOnUnlessTheStreamIsAnother(t *testing.T) {
 			}
 			defer r.close()
 			announceEach(t, writer, "abc")
-			require.NoError(t, r.catchUp(t.Context(), 5*time.Second))
+			require.NoError(t, r.catchUp(t.Context(), 30*time.Second))
 
 			network.Down()
 			if c.replaced {
@@ -73,7 +73,7 @@ func TestAfterAReconnectAReaderGoesOnUnlessTheStreamIsAnother(t *testing.T) {
 			announceEach(t, writer, c.meanwhile)
 			network.Up()
 
-			require.NoError(t, r.catchUp(t.Context(), 5*time.Second))
+			require.Eventually(t, func() bool { return r.catchUp(t.Context(), 2*time.Second) == nil }, time.Minute, 10*time.Millisecond)
 			assert.Equal(t, c.wanted, read)
 		})
 	}
