@@ -85,13 +85,18 @@ func run() error {
 	results := make([]result, len(chosen))
 	var group errgroup.Group
 	group.SetLimit(o.parallel)
-	for i, s := range chosen {
-		group.Go(func() error {
-			results[i] = play(ctx, s, o)
-			return results[i].err
-		})
+	for _, alone := range []bool{false, true} {
+		for i, s := range chosen {
+			if alone == (s.alone && o.long) {
+				group.Go(func() error {
+					results[i] = play(ctx, s, o)
+					return results[i].err
+				})
+			}
+		}
+		err = group.Wait()
+		group.SetLimit(1)
 	}
-	err = group.Wait()
 	printResults(os.Stdout, results)
 	if err != nil {
 		return fmt.Errorf("failed with -seed %d; -keep DIR keeps the journals and logs", o.seed)

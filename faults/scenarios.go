@@ -22,6 +22,10 @@ type scenario struct {
 	deletes bool // so a message may end in the unrouted queue
 
 	long size
+
+	// alone has the machine to itself in the long run. Each new consumer reads the
+	// whole stream of keys, which a broker that is short of CPU serves ten times slower.
+	alone bool
 }
 
 // size is how much a scenario does.
@@ -62,7 +66,7 @@ func scenarios() []scenario {
 		{
 			name: "crashes", about: "the consumer killed in a handler, before its retry and before its ack; the publisher in mid-batch",
 			proxied: true, faults: []fault{killConsumer, killBeforeRetry, killBeforeAck, killPublisher},
-			long: size{rounds: 10, rate: 1400, messages: 400_000},
+			long: size{rounds: 10, rate: 1400, messages: 400_000}, alone: true,
 		},
 		{
 			name: "deleted-queues", about: "the virtual host, a handler's queue, its dead letters and a wait queue deleted",
