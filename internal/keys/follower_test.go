@@ -92,13 +92,19 @@ func (r slowReader) hand(body []byte) {
 	r.deliveries <- &driver.Delivery{Message: amqp.Delivery{Body: body}, Receipt: noReceipt{}}
 }
 
+func followSlowStream(t *testing.T, opening time.Duration) (slowStream, *Keys, Claim) {
+	t.Helper()
+	stream := slowStream{written: make(chan []byte, 8), reader: slowReader{deliveries: make(chan *driver.Delivery)}, opening: opening}
+	k := New(stream, "millpond", time.Hour)
+	t.Cleanup(k.Close)
+	claim, err := k.Claim("orders", "key", time.Now())
+	require.NoError(t, err)
+	return stream, k, claim
+}
+
 func TestNobodyWaitsForAllOfALongStreamButASlowOneStarvesNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		stream := slowStream{written: make(chan []byte, 8), reader: slowReader{deliveries: make(chan *driver.Delivery)}}
-		k := New(stream, "millpond", time.Hour)
-		defer k.Close()
-		claim, err := k.Claim("orders", "key", time.Now())
-		require.NoError(t, err)
+		stream, k, claim := followSlowStream(t, 0)
 
 		go func() {
 			for records := 60; ; records = 5 { // each later catch-up is slow too
@@ -117,7 +123,7 @@ func TestNobodyWaitsForAllOfALongStreamButASlowOneStarvesNobody(t *testing.T) {
 
 		start := time.Now()
 		for range 3 {
-			_, err = k.HasEnded(t.Context(), claim)
+			_, err := k.HasEnded(t.Context(), claim)
 			require.ErrorIs(t, err, errBehind)
 		}
 		assert.Equal(t, followerPatience, time.Since(start), "only the first caller waits")
@@ -131,11 +137,7 @@ func TestNobodyWaitsForAllOfALongStreamButASlowOneStarvesNobody(t *testing.T) {
 
 func TestACancelJustBehindTheMarkerOfASlowCatchUpIsSeen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		stream := slowStream{written: make(chan []byte, 8), reader: slowReader{deliveries: make(chan *driver.Delivery)}}
-		k := New(stream, "millpond", time.Hour)
-		defer k.Close()
-		claim, err := k.Claim("orders", "key", time.Now())
-		require.NoError(t, err)
+		stream, k, claim := followSlowStream(t, 0)
 		encode := func(kind kind, token uint64) []byte {
 			return record{kind, token, now(), 0, []byte("key")}.appendTo(nil)
 		}
@@ -157,11 +159,7 @@ func TestACancelJustBehindTheMarkerOfASlowCatchUpIsSeen(t *testing.T) {
 
 func TestAStreamThatIsSlowToOpenHoldsNobodyUpAndIsReadInTheEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		stream := slowStream{written: make(chan []byte, 8), reader: slowReader{deliveries: make(chan *driver.Delivery, 8)}, opening: 5 * time.Second}
-		k := New(stream, "millpond", time.Hour)
-		defer k.Close()
-		claim, err := k.Claim("orders", "key", time.Now())
-		require.NoError(t, err)
+		stream, k, claim := followSlowStream(t, 5*time.Second)
 		go func() {
 			for {
 				select {
@@ -173,7 +171,7 @@ func TestAStreamThatIsSlowToOpenHoldsNobodyUpAndIsReadInTheEnd(t *testing.T) {
 			}
 		}()
 
-		_, err = k.HasEnded(t.Context(), claim)
+		_, err := k.HasEnded(t.Context(), claim)
 		require.ErrorIs(t, err, errBehind)
 		time.Sleep(stream.opening)
 		_, err = k.HasEnded(t.Context(), claim)
