@@ -77,7 +77,7 @@ func TestADryRunFindsAMissingQueueAndNamesAnotherHandlers(t *testing.T) {
 	require.Zero(t, s.pipe(s.ok("dlq", "export", "orders_pay"), "dlq", "import", "copy").code)
 
 	s.fails(exitNotFound, "name another queue", "dlq", "replay", "copy", "--all", "--dry-run", "--to", "typo")
-	assert.Equal(t, "Would replay 1 letter from copy.dlq.\nEach letter goes to the queue where it failed: orders_pay.\n",
+	assert.Equal(t, "Would replay 1 letter from copy.dlq.\nEach letter goes to the queue where it failed, such as orders_pay.\n",
 		s.ok("dlq", "replay", "copy", "--all", "--dry-run", "--rate", "1/h"))
 	assert.Equal(t, []string{"m"}, s.uuids("copy"))
 	assert.Zero(t, s.Depth("orders_pay"))

@@ -67,7 +67,7 @@ replay is confirmed, so stopping midway loses nothing.`,
 		}
 		n, err := j.watched("Replaying").Replay(ctx, j.filter, options...)
 		if err = j.conclude(verb, n, err); err == nil && len(origins) > 0 {
-			fmt.Printf("Each letter goes to the queue where it failed: %.500s.\n", inert(strings.Join(slices.Sorted(maps.Keys(origins)), ", ")))
+			fmt.Printf("Each letter goes to the queue where it failed, such as %.500s.\n", inert(strings.Join(slices.Sorted(maps.Keys(origins)), ", ")))
 		}
 		return err
 	})

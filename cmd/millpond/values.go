@@ -86,10 +86,10 @@ func refuseEmptyFlags(cmd *cobra.Command) (err error) {
 }
 
 var (
-	unitOfTime = regexp.MustCompile(` *(\pL+) *`)
+	unitOfTime = regexp.MustCompile(` *\pL+ *`)
 
 	// unitNames has no lone M, which may mean months.
-	unitNames = regexp.MustCompile(`^(?i:(s)(?:ec|econd)?s?|(m)(?:in|inute)s?|(h)(?:r|our)?s?|(d)(?:ay)?s?|(w)(?:eek)?s?)$`)
+	unitNames = regexp.MustCompile(`^(?i:s|sec|second|min|minute|h|hr|hour|d|day|w|week)[sS]?$`)
 )
 
 func parseDuration(text string) (time.Duration, error) {
