@@ -229,9 +229,15 @@ func TestAStockPublisherFeedsUsAndDelaysOnlyThroughTheDecorator(t *testing.T) {
 
 	require.NoError(t, stockPublisher(t, stockConfig(env)).Publish("t", msg("stock")))
 	assert.ErrorContains(t, adapted.Publish("t", delayedpub.After(msg("early"), time.Hour)), "delayedpub.Decorator")
+	due := time.Now().Add(time.Second)
 	require.NoError(t, decorated.Publish("t", msg("adapted"), delayedpub.After(msg("delayed"), time.Second)))
 
-	assert.Equal(t, []string{"stock", "adapted", "delayed"}, testkit.UUIDs(calls.Await(3)))
+	// In any order: on a busy broker, the stock publisher can take longer than the delay.
+	all := calls.Await(3)
+	assert.ElementsMatch(t, []string{"stock", "adapted", "delayed"}, testkit.UUIDs(all))
+	for _, call := range all {
+		assert.False(t, call.UUID == "delayed" && call.At.Before(due), "it came early")
+	}
 }
 
 func TestARolloutInTwoStepsAndItsRollback(t *testing.T) {
